@@ -1,0 +1,51 @@
+"""A Claude agent loop with a hard dollar budget. It knows nothing of pull requests; see docs/agent.md."""
+
+from bot.agent.budget import Budget
+from bot.agent.events import (
+    Event,
+    ModelCall,
+    Outcome,
+    Replying,
+    Result,
+    Retry,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    TurnUsage,
+)
+from bot.agent.faults import ModelFault, ModelSetupError
+from bot.agent.ledger import Attempt, Cap, Ledger
+from bot.agent.loop import Agent, Control
+from bot.agent.model import Model
+from bot.agent.prices import Price, PriceTable, Usage
+from bot.agent.tools import Tool, ToolError, ToolOutput
+
+__all__ = [
+    "Agent",
+    "Attempt",
+    "Budget",
+    "Cap",
+    "Control",
+    "Event",
+    "Ledger",
+    "Model",
+    "ModelCall",
+    "ModelFault",
+    "ModelSetupError",
+    "Outcome",
+    "Price",
+    "PriceTable",
+    "Replying",
+    "Result",
+    "Retry",
+    "Text",
+    "Thinking",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolOutput",
+    "ToolResult",
+    "TurnUsage",
+    "Usage",
+]

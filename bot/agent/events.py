@@ -1,0 +1,86 @@
+"""What a conversation yields. The last event is always its one `Result`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from bot.agent.prices import Usage
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    MAX_TURNS = "max_turns"
+    BUDGET = "budget"
+    TIME = "time"
+    STOPPED = "stopped"
+    REFUSED = "refused"
+    TRUNCATED = "truncated"  # the context window, or the longest reply, was too small
+    UNAVAILABLE = "unavailable"  # a passing fault outlasted the retries
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    turn: int
+    max_tokens: int
+    reserved_usd: float
+
+
+@dataclass(frozen=True)
+class Replying:
+    """The reply has begun, so other conversations can now read this one's prefix from the cache."""
+
+
+@dataclass(frozen=True)
+class Retry:
+    reason: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Thinking:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: Any
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    id: str
+    name: str
+    text: str
+    is_error: bool = False
+    note: Any = None  # JSON for the caller alone; a resumed conversation yields it again
+
+
+@dataclass(frozen=True)
+class TurnUsage:
+    turn: int
+    stop_reason: str
+    usage: Usage
+    cost_usd: float
+    total_usd: float  # of the whole budget, other conversations included
+
+
+@dataclass(frozen=True)
+class Result:
+    """A conversation that was told to wrap up ends with that limit's outcome, even if the model then finished."""
+
+    outcome: Outcome
+    text: str  # the closing text, if the model ended its turn
+    reason: str  # for a budget, the name of the cap; for a fault, a sentence
+    turns: int
+    cost_usd: float
+
+
+Event = ModelCall | Replying | Retry | Thinking | Text | ToolCall | ToolResult | TurnUsage | Result

@@ -1,0 +1,92 @@
+"""Why a model call failed, whether to try again, and whether it may have been billed."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+
+class ModelSetupError(Exception):
+    """The model cannot be used as it is configured. One line that names the setting."""
+
+
+class ModelFault(Exception):
+    """Its text is ours, never the provider's, so it can be posted: it names no host."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        passing: bool = False,
+        maybe_billed: bool = False,
+        too_long: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.passing = passing
+        self.maybe_billed = maybe_billed
+        self.too_long = too_long
+        self.retry_after = retry_after
+
+
+_LASTING = {
+    401: "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own",
+    402: "the model's provider reports a billing problem: check the account's credit",
+    403: "the credentials may not use this model: check their workspace and CHECKREIN_MODEL",
+    404: "the provider does not know this model, or has retired it: check CHECKREIN_MODEL",
+}
+_PASSING_IN_STREAM = {"overloaded_error", "api_error", "rate_limit_error", "timeout_error", None}
+
+
+def fault_of(error: Exception) -> ModelFault:
+    """The meaning of anything that the SDK raises for a call."""
+    import anthropic
+
+    if isinstance(error, anthropic.APIStatusError):
+        return _fault_of_status(error)
+    if isinstance(error, anthropic.APIConnectionError):
+        causes = _causes(error)
+        if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
+            return ModelFault("the provider's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE")
+        unsent = {type(cause).__name__ for cause in causes} & {"ConnectError", "ConnectTimeout", "ProxyError"}
+        return ModelFault("the connection to the model's provider failed", passing=True, maybe_billed=not unsent)
+    if isinstance(error, anthropic.CredentialsError):
+        return ModelFault("no credentials for the model's provider could be obtained")
+    # A bare ValueError is malformed tool JSON, and a bare AssertionError a 200 with no events in it.
+    unreadable = isinstance(error, ValueError | AssertionError | LookupError | anthropic.APIError)
+    message = "the model's reply could not be read" if unreadable else f"the call failed ({type(error).__name__})"
+    return ModelFault(message, passing=unreadable, maybe_billed=True)
+
+
+def _fault_of_status(error: Any) -> ModelFault:
+    status, wording = error.status_code, str(error.message).lower()
+    if str(error.error_code).endswith("spend_limit_reached"):
+        return ModelFault("the spend limit of the provider's account is reached")
+    if status == 200:  # an error event in mid-stream
+        return ModelFault("the model's reply broke off", passing=error.type in _PASSING_IN_STREAM, maybe_billed=True)
+    if status in (408, 409, 429) or status >= 500:
+        return ModelFault(
+            f"the model's provider is {'rate-limiting calls' if status == 429 else 'unavailable'} ({status})",
+            passing=error.response.headers.get("x-should-retry") != "false",
+            maybe_billed=status in (408, 504),  # a timeout on the way back says nothing of the work done
+            retry_after=_retry_after(error.response.headers),
+        )
+    # These 400s share one type and have no code, so only their wording tells them apart.
+    if status == 413 or "too long" in wording:
+        return ModelFault("the conversation outgrew the model's context window", too_long=True)
+    if status == 400 and "retention" in wording:
+        return ModelFault("this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6")
+    if status == 400 and ("credit" in wording or "usage limit" in wording):
+        return ModelFault(_LASTING[402])
+    return ModelFault(_LASTING.get(status, f"the model's provider refused the request ({status})"))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        seconds = float(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return max(0, seconds) if math.isfinite(seconds) else None
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_causes(error.__cause__)] if error else []

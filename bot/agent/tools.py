@@ -1,0 +1,131 @@
+"""Tools: a schema from the model that validates the input, and a dispatch that never raises."""
+
+import contextvars
+import inspect
+import json
+import logging
+import threading
+import time
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from bot.agent.events import ToolCall, ToolResult
+
+MAX_RESULT_CHARS = 100_000
+MAX_CONCURRENT_CALLS = 8
+log = logging.getLogger(__name__)
+
+
+class ToolError(Exception):
+    """Raise it to tell the model what was wrong with its call, and how to do better."""
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """A tool's text for the model, with a JSON note that only the caller sees."""
+
+    text: str
+    note: Any = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    function: Callable[[Any], object]  # takes the validated arguments
+    records: bool = False  # it only writes down what the model found, so it runs even after the last turn
+
+    @classmethod
+    def of(cls, function: Callable[..., object]) -> "Tool":
+        """A tool from a typed function. Its docstring is what the model reads."""
+        types = typing.get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {
+            name: (types[name], ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in inspect.signature(function).parameters.items()
+        }
+        arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+        return cls(function.__name__, inspect.getdoc(function) or "", arguments, lambda given: function(**dict(given)))
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "input_schema": _schema(self.arguments)}
+
+
+@cache
+def _schema(arguments: type[BaseModel]) -> dict[str, Any]:
+    """The JSON schema without what only costs tokens: titles, and the `null` of each optional argument."""
+    schema = arguments.model_json_schema()
+    schema.pop("title", None)
+    schema.pop("description", None)
+    for field in schema["properties"].values():
+        field.pop("title", None)
+        if field.get("default", ...) is None and field.get("anyOf", [])[1:] == [{"type": "null"}]:
+            del field["default"]
+            field.update(field.pop("anyOf")[0])
+    return schema
+
+
+def run_calls(
+    tools: Mapping[str, Tool], calls: Sequence[ToolCall], seconds: float, abandon: threading.Event
+) -> list[ToolResult]:
+    """Runs one reply's calls side by side, and answers each in order."""
+    done: dict[str, ToolResult] = {}
+    waiting, deadline = list(calls), time.monotonic() + seconds
+
+    def work() -> None:
+        while time.monotonic() < deadline:
+            try:
+                call = waiting.pop(0)
+            except IndexError:
+                return
+            done[call.id] = _run(tools, call)
+
+    # Daemon threads, since a tool that hangs must not keep the process alive.
+    workers = [
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+        for _ in calls[:MAX_CONCURRENT_CALLS]
+    ]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        while worker.is_alive() and time.monotonic() < deadline and not abandon.is_set():
+            worker.join(0.1)
+    return [done.get(call.id) or refusal(call, "The tool took too long. Ask for less at once.") for call in calls]
+
+
+def refusal(call: ToolCall, reason: str) -> ToolResult:
+    return ToolResult(call.id, call.name, sendable(reason) or "The tool failed.", is_error=True)
+
+
+def _run(tools: Mapping[str, Tool], call: ToolCall) -> ToolResult:
+    if not (tool := tools.get(call.name)):
+        return refusal(call, f"There is no tool named {call.name}. The tools are: {', '.join(tools) or 'none'}.")
+    try:
+        arguments = tool.arguments.model_validate(call.arguments)
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:10])
+        return refusal(call, f"Bad arguments: {problems}. {tool.name} takes {', '.join(tool.arguments.model_fields)}.")
+    try:
+        value = tool.function(arguments)
+        if not isinstance(value, ToolOutput):
+            value = ToolOutput(value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False))
+    except ToolError as error:
+        return refusal(call, str(error))
+    except Exception as error:  # a tool's edge
+        log.exception("tool %s failed", call.name)
+        return refusal(call, f"The tool failed ({type(error).__name__}). Try other arguments, or go on without it.")
+    text = value.text
+    if len(text) > MAX_RESULT_CHARS:
+        text = f"{text[:MAX_RESULT_CHARS]}\n[Cut at {MAX_RESULT_CHARS} characters. Ask for less at once.]"
+    return ToolResult(call.id, call.name, sendable(text).rstrip() or "(empty)", note=value.note)
+
+
+def sendable(value: Any) -> Any:
+    """A JSON value without lone surrogates, which no request can carry."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

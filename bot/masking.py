@@ -1,0 +1,60 @@
+"""Makes text safe to send out: no credential, and no character that a terminal or a database would act on."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+MASK = "[masked]"
+SHORTEST_SECRET = 8  # masking a shorter one would garble ordinary words
+
+_KEY_SHAPES = re.compile(
+    r"""
+      -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY(?:\ BLOCK)?-----
+        (?: (?:\s|\\[rn]|[\d|+"',-]){0,20} [A-Za-z0-9+/=]{16,} )* (?:[^-]{0,80}-----END\ [A-Z ]{0,30}-----)?
+    | sk-ant-[\w-]{16,}
+    | \bsk-(?:proj-|svcacct-|admin-)[\w-]{20,} | \bsk-[A-Za-z0-9]{32,}
+    | gh[pousr]_[\w.-]{30,} | github_pat_\w{22,}
+    | \bglpat-[\w-]{20,}
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
+    | \bAIza[\w-]{35} | \bya29\.[\w.-]{20,}
+    | \bxox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,}
+    | \b[sr]k_(?:live|test)_[A-Za-z0-9]{16,} | \bwhsec_[A-Za-z0-9]{24,}
+    | \bnpm_[A-Za-z0-9]{36} | \bpypi-AgE[\w-]{40,} | \bhf_[A-Za-z0-9]{30,}
+    | \bSG\.[\w-]{20,}\.[\w-]{20,}
+    | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)")
+_UNPRINTABLE = re.compile("[\0-\b\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Masker:
+    """Hides the given secrets, and strings shaped like well-known keys."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets = sorted({secret for secret in secrets if len(secret) >= SHORTEST_SECRET}, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        text = _KEY_SHAPES.sub(MASK, text)
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+
+    def within(self, value: Any) -> Any:
+        """A JSON value with each of its strings masked."""
+        if isinstance(value, dict):
+            return {self.within(key): self.within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(item) for item in value]
+        return self(value) if isinstance(value, str) else value
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, direction overrides and lone surrogates. Tabs and line feeds stay."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 10_000) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -1,0 +1,171 @@
+"""The operator's settings: read once, frozen, and passed down."""
+
+import base64
+import binascii
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from dotenv import dotenv_values
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from bot.masking import Masker
+
+
+class SettingsError(Exception):
+    """One line that names the setting to mend."""
+
+
+def _web_url(value: str) -> str:
+    url = urlsplit(value)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("must be a URL that starts with https://")
+    return value.rstrip("/")
+
+
+def _database_url(value: SecretStr) -> SecretStr:
+    scheme, _, rest = value.get_secret_value().partition("://")
+    if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
+        return SecretStr(f"postgresql+psycopg://{rest}")
+    if scheme != "sqlite" or not rest.removeprefix("/"):
+        raise ValueError("must start with postgres://, postgresql:// or sqlite:///")
+    return value
+
+
+def _pem(typed: str) -> str:
+    """A private key as hosts store it: quoted, in base64, or with its line breaks escaped or turned to spaces."""
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+
+    text = typed.strip("\ufeff\"' \r\n")
+    try:
+        pem = text.encode() if "-----" in text else base64.b64decode(text)
+        pem = pem.replace(b"\\r", b"").replace(b"\\n", b"\n")
+        key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, binascii.Error, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, RSAPrivateKey):
+        raise ValueError("is not an RSA private key: give the whole .pem file that GitHub made for the App")
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
+    return key.private_bytes(encoding, layout, serialization.NoEncryption()).decode()
+
+
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda v: str(v).removeprefix("$"))]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _own(name: str, default: Any = None, **limits: Any) -> Any:
+    return Field(default, validation_alias=f"checkrein_{name}", **limits)
+
+
+class Settings(BaseSettings):
+    """Each field is an environment variable; docs/settings.md describes them all."""
+
+    model_config = SettingsConfigDict(frozen=True, extra="ignore", env_ignore_empty=True, hide_input_in_errors=True)
+
+    anthropic_api_key: SecretStr | None = None
+    anthropic_base_url: WebUrl | None = None
+    github_app_id: str | None = None
+    github_private_key: SecretStr | None = None
+    github_private_key_path: UserPath | None = None
+    github_webhook_secret: SecretStr | None = None
+    github_token: SecretStr | None = None
+    github_api_url: WebUrl = "https://api.github.com"
+    github_server_url: WebUrl = "https://github.com"
+    database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
+    port: int = Field(8000, gt=0, lt=65536)
+    data_dir: UserPath = _own("data_dir", platformdirs.user_data_path("checkrein"))
+    provider: Annotated[Literal["anthropic", "bedrock", "vertex"], AnyCase] = _own("provider", "anthropic")
+    model: str = _own("model", "claude-opus-5-6")
+    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"], AnyCase] = _own("effort", "medium")
+    prices: UserPath | None = _own("prices")
+    max_turns: int = _own("max_turns", 30, gt=0)
+    max_budget_usd: Dollars = _own("max_budget_usd", 5.0)
+    max_pr_budget_usd: Dollars = _own("max_pr_budget_usd", 25.0)
+    max_daily_budget_usd: Dollars = _own("max_daily_budget_usd", 100.0)
+    max_repo_daily_budget_usd: Dollars | None = _own("max_repo_daily_budget_usd")
+    max_monthly_budget_usd: Dollars | None = _own("max_monthly_budget_usd")
+    max_minutes: float = _own("max_minutes", 30.0, gt=0, le=1440)
+    default_config: UserPath | None = _own("default_config")
+    concurrency: int = _own("concurrency", 16, gt=0)
+    debounce_seconds: float = _own("debounce_seconds", 15.0, ge=0, le=86400)
+    lease_seconds: float = _own("lease_seconds", 60.0, ge=1, le=86400)
+    trace_days: int = _own("trace_days", 30, ge=0, le=36500)
+    allowed_owners: str | None = _own("allowed_owners")
+    admin_token: SecretStr | None = _own("admin_token")
+    ca_bundle: UserPath | None = _own("ca_bundle")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+        return {name: value for name, value in stripped.items() if value not in ("", None)}
+
+    @model_validator(mode="after")
+    def _files_exist(self) -> Self:
+        for field in ("github_private_key_path", "prices", "default_config", "ca_bundle"):
+            if (path := getattr(self, field)) and not path.is_file():
+                raise SettingsError(f"{variable_of(field)}: there is no file at that path")
+        return self
+
+    def private_key(self) -> str | None:
+        try:
+            if self.github_private_key:
+                return _pem(self.github_private_key.get_secret_value())
+            path = self.github_private_key_path
+            return _pem(path.read_text("utf-8", "replace")) if path else None
+        except (ValueError, OSError) as problem:
+            name = "GITHUB_PRIVATE_KEY" if self.github_private_key else "GITHUB_PRIVATE_KEY_PATH"
+            raise SettingsError(f"{name} {getattr(problem, 'strerror', None) or problem}") from None
+
+    def missing_for_app(self) -> list[str]:
+        needed = {
+            "GITHUB_APP_ID": self.github_app_id,
+            "GITHUB_PRIVATE_KEY": self.github_private_key or self.github_private_key_path,
+            "GITHUB_WEBHOOK_SECRET": self.github_webhook_secret,
+        }
+        return [name for name, value in needed.items() if not value]
+
+    def allows_owner(self, login: str) -> bool:
+        owners = (self.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
+        return not self.allowed_owners or login.lower() in owners
+
+    def masker(self) -> Masker:
+        secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        if self.database_url:
+            secrets.append(urlsplit(self.database_url.get_secret_value()).password or "")
+        if self.github_private_key or self.github_private_key_path:
+            secrets += [line for line in (self.private_key() or "").splitlines() if "-----" not in line]
+        return Masker(secrets)
+
+
+def variable_of(field: str) -> str:
+    return str(Settings.model_fields[field].validation_alias or field).upper()
+
+
+def load_settings(*env_files: Path) -> Settings:
+    """The environment, with what is unset filled in from these `.env` files; an earlier file wins."""
+    for file in filter(Path.is_file, env_files):
+        _check_readable(file)
+    try:
+        return Settings(_env_file=env_files[::-1], _env_file_encoding="utf-8-sig")
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        raise SettingsError(f"{str(first['loc'][0]).upper()} {message}") from None
+
+
+def _check_readable(env_file: Path) -> None:
+    try:
+        names = dotenv_values(env_file, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{env_file} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as problem:
+        raise SettingsError(f"{env_file} cannot be read: {problem.strerror}") from None
+    if any("\0" in name for name in names):
+        raise SettingsError(f"{env_file} is not UTF-8 text: save it as UTF-8")
