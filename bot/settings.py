@@ -13,6 +13,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.masking import Masker
 
+SAVED_CREDENTIALS = "credentials.env"  # in the data folder; the set-up page writes it
+
 
 class SettingsError(Exception):
     """One line that names the setting to mend."""
@@ -131,6 +133,9 @@ class Settings(BaseSettings):
         }
         return [name for name, value in needed.items() if not value]
 
+    def has_app_settings(self) -> bool:
+        return len(self.missing_for_app()) < 3
+
     def allows_owner(self, login: str) -> bool:
         owners = (self.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
         return not self.allowed_owners or login.lower() in owners
@@ -158,6 +163,16 @@ def load_settings(*env_files: Path) -> Settings:
         first = error.errors()[0]
         message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
         raise SettingsError(f"{str(first['loc'][0]).upper()} {message}") from None
+
+
+def load_server_settings() -> Settings:
+    """For `serve` and `doctor`: the working folder's `.env`, then what the set-up page saved."""
+    return load_settings(Path(".env"), load_settings(Path(".env")).data_dir / SAVED_CREDENTIALS)
+
+
+def load_terminal_settings() -> Settings:
+    """For `review` and `eval`: not the working folder's `.env`: a reviewed branch could send the key elsewhere."""
+    return load_settings(load_settings().data_dir / ".env")
 
 
 def _check_readable(env_file: Path) -> None:

@@ -74,7 +74,9 @@ def _fault_of_status(error: Any) -> ModelFault:
     if status == 413 or "too long" in wording:
         return ModelFault("the conversation outgrew the model's context window", too_long=True)
     if status == 400 and "retention" in wording:
-        return ModelFault("this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6")
+        return ModelFault(
+            "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"
+        )
     if status == 400 and ("credit" in wording or "usage limit" in wording):
         return ModelFault(_LASTING[402])
     return ModelFault(_LASTING.get(status, f"the model's provider refused the request ({status})"))

@@ -14,7 +14,7 @@ HIDDEN_PROMPT_TOKENS = 1_000  # the provider's own text about tools, and the fra
 
 def opening(system: str, tools: Sequence[Tool], task: Sequence[str]) -> Json:
     """The system prompt and all but the task's last piece close cache entries, which other conversations share."""
-    pieces = [{"type": "text", "text": piece} for piece in task if piece.strip()]
+    pieces: list[Json] = [{"type": "text", "text": piece} for piece in task if piece.strip()]
     if len(pieces) > 1:
         pieces[-2] = pieces[-2] | CACHED
     prompt = {

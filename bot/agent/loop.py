@@ -80,6 +80,7 @@ class _Conversation:
         self.turns = self.faults = self.discarded = 0
         self.cost = 0.0
         self.closing_text = ""
+        self.interruption: Outcome | None = None
         self.wrapping_up: tuple[Outcome, str] | None = None
         self.ending: tuple[Outcome, str] | None = None
 
@@ -116,8 +117,9 @@ class _Conversation:
         self.unsent |= sent
 
     def _limit_reached(self) -> tuple[Outcome, str] | None:
-        if interruption := self.control.interruption():
-            return interruption, ""
+        self.interruption = self.interruption or self.control.interruption()
+        if self.interruption:
+            return self.interruption, ""
         return (Outcome.MAX_TURNS, "") if self.turns >= self.agent.max_turns else None
 
     def _answer_tools(self) -> Generator[ToolResult, None, list[ToolResult]]:
@@ -191,7 +193,8 @@ class _Conversation:
             self.closing_text = "\n".join(texts).strip()
             self.ending = self.wrapping_up or (Outcome.DONE, "")
         elif (stop == "tool_use" and calls) or (stop in ("pause_turn", "compaction") and blocks and not calls):
-            yield from (*map(events.Text, texts), *calls)
+            yield from map(events.Text, texts)
+            yield from calls
             self.history.add_reply(reply)
             self.unanswered, self.discarded = calls, 0
         elif stop == "max_tokens" and attempt.max_tokens < self.max_tokens:

@@ -1,0 +1,191 @@
+"""The change under review: its files, their hunks, and the code around them."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from unidiff.errors import UnidiffParseError
+
+from bot.review.diff import Hunk, diff_blobs, in_pieces, parse_patch
+from bot.review.skipping import SkipRules, is_binary
+from bot.review.source import (
+    MAX_FILE_BYTES,
+    SUBMODULE,
+    SYMLINK,
+    Comparison,
+    Entry,
+    Side,
+    Source,
+    SourceError,
+    Touched,
+    Tree,
+    lines_of,
+    side_by_side,
+    text_of,
+)
+
+WORTH_PRELOADING = 25  # files; fewer are fetched one by one
+
+
+@dataclass(slots=True)
+class ChangedFile:
+    path: str
+    status: str
+    old_path: str
+    note: str = ""  # what the hunks do not show: a rename, a new mode, a symbolic link
+    hunks: list[Hunk] = field(default_factory=list)
+    anchors: list[tuple[range, range]] = field(default_factory=list)  # old and new lines of the host's own hunks
+    skipped: str | None = None  # why it needs no review
+    unreadable: str | None = None  # why it cannot have one
+
+    @property
+    def description(self) -> str:
+        return ", ".join(filter(None, (self.status.replace("renamed", ""), self.note)))
+
+
+@dataclass
+class Change:
+    source: Source
+    base: str
+    trees: dict[Side, Tree]
+    skip_rules: SkipRules
+    files: dict[str, ChangedFile] = field(default_factory=dict)
+    unlisted: int = 0
+
+    @property
+    def head(self) -> str:
+        return self.source.head
+
+    @property
+    def reviewable(self) -> list[ChangedFile]:
+        return [file for file in self.files.values() if not file.skipped]
+
+    @property
+    def renames(self) -> dict[str, str]:
+        return {file.old_path: file.path for file in self.files.values() if file.status == "renamed"}
+
+    def entry(self, path: str, side: Side = "head") -> Entry | None:
+        """A renamed file goes by its new path on both sides."""
+        file = self.files.get(path)
+        return self.trees[side].entries.get(file.old_path if file and side == "base" else path)
+
+    def lines(self, blob: str) -> list[str]:
+        return lines_of(text_of(self.source.blob(blob)))
+
+    def can_anchor(self, path: str, side: Side, first: int, last: int) -> bool:
+        """Whether the host would take an inline comment on these lines: both ends must lie in one of its hunks."""
+        spans = [new if side == "head" else old for old, new in self.files[path].anchors] if path in self.files else []
+        return any(first in span and last in span for span in spans)
+
+    def since(self, commit: str, paths: Iterable[str]) -> dict[str, list[Hunk]]:
+        """What happened to these files between an earlier head and this one, by their paths at this head."""
+        then, now, renames = self.source.tree(commit).entries, self.trees["head"].entries, self.renames
+        came_from = {new: old for old, new in renames.items()}
+        versions = {
+            path: (then.get(path) or then.get(came_from.get(path, "")), now.get(path))
+            for path in sorted({path if path in now else renames.get(path, path) for path in paths})
+        }
+        differing = {path: (old, new) for path, (old, new) in versions.items() if _blob(old) != _blob(new)}
+        _preload(self.source, (commit, self.head), list(differing.values()))
+
+        def diff(path: str) -> list[Hunk]:
+            if any(entry and (entry.size > MAX_FILE_BYTES or entry.mode == SUBMODULE) for entry in differing[path]):
+                return []
+            old, new = (self.source.blob(entry.blob) if entry else b"" for entry in differing[path])
+            hunks = [] if is_binary(path, old) or is_binary(path, new) else diff_blobs(path, old, new)
+            return [replace(hunk, taken_back=True) for hunk in hunks]
+
+        return {path: hunks for path, hunks in zip(differing, side_by_side(diff, differing), strict=True) if hunks}
+
+
+def read_change(source: Source, comparison: Comparison, skip_rules: SkipRules) -> Change:
+    head, base = side_by_side(source.tree, (source.head, comparison.base))
+    if head.truncated:
+        lacking = {file.path: Entry(file.blob) for file in comparison.files if file.blob}
+        head = Tree(lacking | head.entries, truncated=True)
+    change = Change(source, comparison.base, {"head": head, "base": base}, skip_rules, unlisted=comparison.unlisted)
+    change.files = {touched.path: _describe(change, touched) for touched in comparison.files}
+    patchless = []
+    for touched in comparison.files:
+        file = change.files[touched.path]
+        if not file.skipped and not _take_patch(change, file, touched.patch):
+            patchless.append(file)
+    _preload(source, (change.base, change.head), [_versions(change, file) for file in patchless])
+    side_by_side(lambda file: _take_blobs(change, file), patchless)
+    return change
+
+
+def _blob(entry: Entry | None) -> str | None:
+    return entry.blob if entry else None
+
+
+def _preload(source: Source, commits: tuple[str, str], pairs: Sequence[tuple[Entry | None, Entry | None]]) -> None:
+    differing = [pair for pair in pairs if _blob(pair[0]) != _blob(pair[1])]
+    for index, commit in enumerate(commits):
+        if sum(not source.holds(entry.blob) for pair in differing if (entry := pair[index])) > WORTH_PRELOADING:
+            source.preload(commit)
+
+
+def _versions(change: Change, file: ChangedFile) -> tuple[Entry | None, Entry | None]:
+    old = None if file.status == "added" else change.trees["base"].entries.get(file.old_path)
+    return old, change.trees["head"].entries.get(file.path)
+
+
+def _describe(change: Change, touched: Touched) -> ChangedFile:
+    file = ChangedFile(touched.path, touched.status, touched.old_path)
+    old, new = _versions(change, file)
+    notes = [f"renamed from {file.old_path}"] * (file.status == "renamed")
+    if old and new and old.mode != new.mode:
+        notes.append(f"mode {old.mode} to {new.mode}")
+    if new and new.mode == SYMLINK:
+        notes.append("symbolic link")
+    file.note = ", ".join(notes)
+    if {entry.mode for entry in (old, new) if entry} == {SUBMODULE}:
+        file.skipped = "submodule"
+    elif change.skip_rules.by_name(file.old_path):  # moving code into a skipped folder does not hide it
+        file.skipped = change.skip_rules.by_name(file.path)
+    if file.skipped == "binary" and touched.patch:  # it is text, whatever its name
+        file.skipped = None
+    return file
+
+
+def _take_patch(change: Change, file: ChangedFile, patch: str | None) -> bool:
+    with contextlib.suppress(UnidiffParseError):  # a cut patch is as good as none
+        if patch:
+            hunks = parse_patch(file.path, patch)
+            file.anchors = [(hunk.old_lines, hunk.new_lines) for hunk in hunks]
+            _take_hunks(change, file, hunks)
+            return True
+    return False
+
+
+def _take_blobs(change: Change, file: ChangedFile) -> None:
+    old, new = _versions(change, file)
+    if (not old and file.status != "added") or (not new and file.status != "removed"):
+        file.unreadable = "the repository's tree is too large to find it in"
+    elif _blob(old) == _blob(new):
+        _take_hunks(change, file, [])
+    elif any(entry and entry.size > MAX_FILE_BYTES for entry in (old, new)):
+        file.unreadable = (
+            f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB; add it to `ignore` if it needs no review"
+        )
+    else:
+        try:
+            before, after = (change.source.blob(e.blob) if e and e.mode != SUBMODULE else b"" for e in (old, new))
+        except SourceError as error:
+            if error.passing:
+                raise
+            file.unreadable = str(error)
+            return
+        if is_binary(file.path, after if new else before) and (not before or is_binary(file.old_path, before)):
+            file.skipped = "binary"
+        else:
+            _take_hunks(change, file, diff_blobs(file.path, before, after))
+
+
+def _take_hunks(change: Change, file: ChangedFile, hunks: list[Hunk]) -> None:
+    file.skipped = change.skip_rules.by_content(file.path, hunks)
+    if not file.skipped:
+        # A rename or a new mode can break things too, so it is reviewed like a hunk.
+        bare = [Hunk(file.path, 1, 1, "", file.description)] if file.note or not hunks else []
+        file.hunks = in_pieces([*bare, *hunks])

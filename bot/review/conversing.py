@@ -1,0 +1,39 @@
+"""Answers to people: a question about the change, and an objection to a finding."""
+
+from bot.agent import Result
+from bot.review.diff import show
+from bot.review.findings import Finding
+from bot.review.grounding import Shown
+from bot.review.pipeline import Assignment, briefing, read
+from bot.review.prompting import render
+from bot.review.reading import Reader
+from bot.review.reviewer import Reviewer
+from bot.review.tracking import follow
+from bot.review.verifier import Claim, Verdict, Verifier
+
+LARGEST_DIFF = 30_000  # bytes shown unasked
+
+
+def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer) -> Result:
+    change, base_files = read(assignment, reviewer.config)
+    diffs, room = {}, LARGEST_DIFF
+    for file in sorted(change.reviewable, key=lambda file: file.path.rpartition("/")[2] not in question):
+        if (size := sum(hunk.size for hunk in file.hunks)) <= room:
+            diffs[file.path], room = show(file.hunks), room - size
+    task = [
+        briefing(assignment, change, base_files, assignment.state, reviewer.config),
+        render("question", question=question, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
+    ]
+    return reviewer.converse(name, "ask", task, Reader(change).tools(reviewer.config.allowed_tools), Shown())
+
+
+def weigh(
+    name: str, finding: Finding, objection: str, assignment: Assignment, reviewer: Reviewer
+) -> tuple[Result, Verdict | None]:
+    change, base_files = read(assignment, reviewer.config)
+    finding = finding.model_copy(deep=True)
+    follow([finding], change)
+    result, verdicts = Verifier(reviewer, Reader(change), base_files).check(
+        name, [Claim(finding.id, finding, objection)]
+    )
+    return result, verdicts.get(finding.id)

@@ -1,0 +1,86 @@
+"""What is remembered of a pull request between runs. docs/state.md describes the format."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from bot.review.findings import MAX_REASON, MAX_RISK, Digest, Finding, Record, RepoPath, Severity, Sha, worst_first
+
+Status = Literal["complete", "partial", "failed", "skipped", "stopped", "superseded"]
+Sentence = Annotated[str, Field(max_length=1000)]
+MAX_SUMMARY = 1500
+
+
+class Coverage(Record):
+    """Which hunks have been reviewed. Losing any of it costs a repeat, never a miss."""
+
+    head: Sha | None = None  # the last reviewed one
+    base: Sha | None = None
+    hunks: dict[RepoPath, list[Digest]] = {}  # fingerprints, by file
+    digests: dict[RepoPath, Digest] = {}  # the compact form: one for a whole file, or for a `folder/`
+    unfinished: list[RepoPath] = []  # files of which only some hunks are reviewed
+    taken_back: dict[RepoPath, Sha] = {}  # files whose difference from that head is still to be reviewed
+    part_limits: dict[RepoPath, NonNegativeInt] = {}  # bytes, for files whose part hit a limit
+    stuck: list[Digest] = []  # hunks that could not be finished even alone
+
+
+class Gap(Record):
+    path: RepoPath
+    reason: Sentence
+
+
+class Refuted(Record):
+    path: RepoPath
+    line: NonNegativeInt
+    severity: Severity
+    risk: str = Field(max_length=MAX_RISK)
+    evidence: str = Field(max_length=MAX_REASON)
+
+
+class Run(Record):
+    """How the last run went."""
+
+    key: str = Field("", max_length=200)
+    status: Status
+    head: Sha
+    base_branch: str = Field("", max_length=1000)
+    files: NonNegativeInt = 0
+    files_reviewed: NonNegativeInt = 0
+    turns: NonNegativeInt = 0
+    cost_usd: NonNegativeFloat = 0
+    budget_usd: NonNegativeFloat = 0
+    unreviewed: list[Gap] = []
+    skipped: list[Gap] = []
+    files_skipped: NonNegativeInt = 0  # the stored list may be cut
+    refuted: list[Refuted] = []
+    notes: list[Sentence] = []
+    config_unsafe: bool = False
+
+
+class State(Record):
+    findings: list[Finding] = []
+    last_number: int = Field(0, ge=0, le=1_000_000)
+    dropped: bool = False  # open findings did not fit
+    summary: str = Field("", max_length=MAX_SUMMARY)
+    spent_usd: NonNegativeFloat = 0
+    held_usd: NonNegativeFloat = 0  # charged in advance by a run with no database; spent, unless that run settles
+    paused: bool = False
+    accepted_head: Sha | None = None
+    acceptance: Sentence = ""
+    last_command: NonNegativeInt = 0  # the id of the newest comment that has been acted on
+    coverage: Coverage = Coverage()
+    run: Run | None = None
+
+    @property
+    def open_findings(self) -> list[Finding]:
+        return worst_first(finding for finding in self.findings if finding.status == "open" and finding.announced)
+
+    def finding(self, id_: str) -> Finding | None:
+        return next((finding for finding in self.findings if finding.id == id_ and finding.announced), None)
+
+    def mark_announced(self) -> None:
+        for finding in self.findings:
+            finding.announced = True
+
+    def blocks(self, fail_on: Severity | None) -> bool:
+        return any(finding.is_at_least(fail_on) for finding in self.open_findings)
