@@ -1,0 +1,185 @@
+"""Jobs: stored with their DBOS workflow in one transaction, and run one at a time for each pull request."""
+
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+
+from bot.github.events import Request
+from bot.github.host import Handled
+from bot.server.database import Database
+from bot.server.tables import findings, jobs
+
+APPLICATION = "checkrein"
+# The main queue is partitioned by repository: DBOS serves partitions in random order, so none can starve the others.
+MAIN_QUEUE, EXPRESS_QUEUE = "jobs", "express"
+RUN_JOB, ACKNOWLEDGE = "run_job", "acknowledge"
+JOBS_LOCK = 1
+_unfinished = jobs.c.finished_at.is_(None)
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    key: str
+    delivery: str
+    request: Request
+    owner: str
+    crashes: int
+    deferrals: int
+    repeats: bool
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.client = DBOSClient(
+            system_database_url=database.url.render_as_string(hide_password=False),
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            retry_connection_errors=False,
+            lazy=True,
+        )
+        self._insert = database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
+
+    def add(self, delivery: str, request: Request, delay: float = 0) -> bool:
+        """False if this delivery has been stored before, and its job did not fail."""
+        with self.database.write() as connection:
+            return self._add(connection, delivery, request, delay)
+
+    def _add(self, connection: sa.Connection, delivery: str, request: Request, delay: float) -> bool:
+        now, key = time.time(), uuid.uuid4().hex
+        row = {
+            "delivery": delivery,
+            "key": key,
+            "workflow": key,
+            "state": "waiting",
+            "created_at": now,
+            "due_at": now + delay,
+        }
+        row |= request.model_dump(include={"kind", "repo", "repo_id", "number", "head", "title"})
+        row["request"] = request.model_dump_json(exclude_defaults=True)
+        if not (id_ := connection.scalar(self._insert, row)):
+            has_failed = (jobs.c.delivery == delivery) & (jobs.c.state == "failed")
+            if not connection.execute(jobs.update().where(has_failed).values(delivery=None)).rowcount:
+                return False
+            id_ = connection.scalar(self._insert, row)
+        self._enqueue(connection, id_, key, request.repo_id, delay)
+        if request.kind == "command":
+            express: EnqueueOptions = {"workflow_name": ACKNOWLEDGE, "queue_name": EXPRESS_QUEUE}
+            self.client.enqueue_in_transaction(connection, express, id_)
+        return True
+
+    def _enqueue(self, connection: sa.Connection, id_: int, workflow: str, repo_id: int, delay: float) -> None:
+        options: EnqueueOptions = {
+            "workflow_name": RUN_JOB,
+            "queue_name": MAIN_QUEUE,
+            "workflow_id": workflow,
+            "queue_partition_key": str(repo_id),
+        }
+        if delay:
+            options["delay_seconds"] = delay
+        self.client.enqueue_in_transaction(connection, options, id_)
+
+    def _queue_again(
+        self, connection: sa.Connection, which: sa.ColumnElement[bool], delay: float = 0, **values: Any
+    ) -> None:
+        workflow = uuid.uuid4().hex
+        update = jobs.update().where(which, _unfinished).values(workflow=workflow, owner=None, **values)
+        for row in connection.execute(update.returning(jobs.c.id, jobs.c.repo_id)).all():
+            self._enqueue(connection, row.id, workflow, row.repo_id, delay)
+
+    def claim(self, id_: int, worker: str) -> Job | None:
+        """None if the job is finished, or must wait for another of its pull request, whose end will wake it."""
+        with self.database.write(JOBS_LOCK) as connection:
+            row = connection.execute(jobs.select().where(jobs.c.id == id_, _unfinished)).first()
+            if not row:
+                return None
+            this = jobs.update().where(jobs.c.id == id_)
+            if not row.started_at and self._is_blocked(connection, row):
+                connection.execute(this.values(state="parked"))
+                return None
+            owner, crashes = f"{worker}:{uuid.uuid4().hex}", row.crashes + (row.state == "running")
+            connection.execute(
+                this.values(state="running", owner=owner, crashes=crashes, started_at=row.started_at or time.time())
+            )
+        request = Request.model_validate_json(row.request)
+        return Job(id_, row.key, row.delivery or row.key, request, owner, crashes, row.deferrals, bool(row.started_at))
+
+    def _is_blocked(self, connection: sa.Connection, row: sa.Row[Any]) -> bool:
+        goes_first = jobs.c.started_at.is_not(None) | ((jobs.c.id < row.id) & (jobs.c.due_at <= row.due_at))
+        others = sa.select(jobs.c.id).where(
+            _same_pull(row.repo_id, row.number), _unfinished, jobs.c.id != row.id, goes_first
+        )
+        return bool(row.number and connection.execute(others.limit(1)).first())
+
+    def defer(self, job: Job, seconds: float) -> None:
+        with self.database.write(JOBS_LOCK) as connection:
+            later = {"state": "waiting", "deferrals": job.deferrals + 1, "due_at": time.time() + seconds}
+            self._queue_again(connection, _owned(job), seconds, **later)
+
+    def finish(self, job: Job, handled: Handled) -> None:
+        request, state = job.request, handled.state
+        is_review = handled.reviewed or handled.status == "failed" or (handled.status == "skipped" and handled.report)
+        outcome = {
+            "state": "failed" if is_review and handled.status == "failed" else "done",
+            "status": handled.status if is_review else None,
+            "finished_at": time.time(),
+            "owner": None,
+            "findings": len(state.open_findings) if state else 0,
+        }
+        with self.database.write(JOBS_LOCK) as connection:
+            if not connection.execute(jobs.update().where(_owned(job)).values(outcome)).rowcount:
+                return
+            pull = {"repo_id": request.repo_id, "number": request.number}
+            posted = [finding for finding in (state.findings if state else []) if finding.announced]
+            if rows := [pull | {"finding": f.number, "severity": f.severity, "status": f.status} for f in posted]:
+                insert = self.database.insert(findings)
+                latest = {"severity": insert.excluded.severity, "status": insert.excluded.status}
+                connection.execute(insert.on_conflict_do_update(index_elements=findings.primary_key, set_=latest), rows)
+            if handled.follow_up:
+                self._add(connection, f"{job.key}.next", *handled.follow_up)
+            self._wake_parked(connection, _same_pull(request.repo_id, request.number))
+
+    def _wake_parked(self, connection: sa.Connection, among: sa.ColumnElement[bool]) -> None:
+        parked = jobs.select().where(among, _unfinished, jobs.c.state == "parked").order_by(jobs.c.id)
+        for row in connection.execute(parked).all():
+            if not self._is_blocked(connection, row):
+                self._queue_again(connection, jobs.c.id == row.id, state="waiting")
+
+    def request_of(self, id_: int) -> Request | None:
+        rows = self.database.read(sa.select(jobs.c.request).where(jobs.c.id == id_))
+        return Request.model_validate_json(rows[0].request) if rows and rows[0].request else None
+
+    def mark_as_stop(self, id_: int) -> None:
+        with self.database.write() as connection:
+            connection.execute(jobs.update().where(jobs.c.id == id_).values(stops=True))
+
+    def disown(self, worker: str, crashed: bool) -> None:
+        """From now on, that worker can write nothing for its jobs."""
+        theirs = jobs.update().where(_unfinished, jobs.c.owner.startswith(f"{worker}:"))
+        with self.database.write(JOBS_LOCK) as connection:
+            connection.execute(theirs.values(owner=None, state="running" if crashed else "waiting"))
+
+    def rescue_stranded(self) -> None:
+        """Queues again each job whose workflow ended without finishing it, as when the database went away."""
+        waiting = self.database.read(sa.select(jobs.c.workflow).where(_unfinished, jobs.c.state != "parked"))
+        if not waiting:
+            return
+        alive = self.client.list_workflows(
+            status=["PENDING", "ENQUEUED", "DELAYED"], load_input=False, load_output=False
+        )
+        with self.database.write(JOBS_LOCK) as connection:
+            for workflow in {row.workflow for row in waiting} - {each.workflow_id for each in alive}:
+                self._queue_again(connection, (jobs.c.workflow == workflow) & (jobs.c.state != "parked"))
+
+
+def _same_pull(repo_id: int, number: int) -> sa.ColumnElement[bool]:
+    return (jobs.c.repo_id == repo_id) & (jobs.c.number == number)
+
+
+def _owned(job: Job) -> sa.ColumnElement[bool]:
+    return (jobs.c.id == job.id) & (jobs.c.owner == job.owner)

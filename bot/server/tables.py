@@ -1,0 +1,106 @@
+"""The database's tables. A change here needs a migration. Times are seconds since the epoch."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+RowId = BigInteger().with_variant(Integer, "sqlite")
+
+jobs = Table(
+    "checkrein_jobs",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("delivery", Text, unique=True),  # cleared when a failed job's delivery comes again
+    Column("key", Text, nullable=False),  # marks its writes on GitHub
+    Column("kind", Text, nullable=False),
+    Column("repo", Text, nullable=False),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("state", Text, nullable=False),  # waiting, parked (behind its PR's other job), running, done or failed
+    Column("workflow", Text, nullable=False),  # the DBOS workflow that is to run it
+    Column("owner", Text),  # worker and claim; only the owner may write
+    Column("stops", Boolean, nullable=False, default=False),  # it holds a maintainer's `/review stop`
+    Column("crashes", Integer, nullable=False, default=0),  # since it last made progress
+    Column("deferrals", Integer, nullable=False, default=0),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("status", Text),  # "reviewing", then the review's; none for a job that reviewed nothing
+    Column("head", Text),
+    Column("findings", Integer, nullable=False, default=0),  # open at its end
+    Column("cost_usd", Double, nullable=False, default=0),
+    Column("turns", Integer, nullable=False, default=0),
+    Column("title", Text, nullable=False),
+    Column("request", Text),  # deleted with the trace
+    Index("checkrein_jobs_by_pull", "repo_id", "number", "id"),
+    Index("checkrein_jobs_by_end", "finished_at"),
+    Index("checkrein_jobs_by_status", "status", "id"),
+    Index("checkrein_jobs_by_repo", "repo", "id"),
+)
+
+# Ledger, trace and checkpoint in one: a row is written at reserve and completed at settle.
+calls = Table(
+    "checkrein_calls",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("job_id", BigInteger, nullable=False),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("day", Text, nullable=False),  # UTC, as 2026-12-26
+    Column("conversation", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Column("max_tokens", Integer, nullable=False),
+    Column("reserved_usd", Double, nullable=False),
+    Column("cost_usd", Double),  # none while the call is in flight
+    Column("input_tokens", Integer, nullable=False, default=0),
+    Column("output_tokens", Integer, nullable=False, default=0),
+    Column("cache_write_tokens", Integer, nullable=False, default=0),
+    Column("cache_read_tokens", Integer, nullable=False, default=0),
+    Column("stop_reason", Text),
+    Column("fault", Text),
+    Column("sent", Text),  # JSON, exactly as sent and so unmasked; deleted after CHECKREIN_TRACE_DAYS
+    Column("reply", Text),  # likewise
+    Index("checkrein_calls_by_job", "job_id", "id"),
+    Index("checkrein_calls_by_day", "day", "repo_id", "cost_usd", "reserved_usd"),
+)
+
+# What a job decided once: "begun", "start", "plan", "result", and at its end "posts". JSON; deleted with the trace.
+checkpoints = Table(
+    "checkrein_checkpoints",
+    metadata,
+    Column("job_id", BigInteger, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+# What became of each posted finding.
+findings = Table(
+    "checkrein_findings",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("finding", Integer, primary_key=True),
+    Column("severity", Text, nullable=False),
+    Column("status", Text, nullable=False),
+)
+
+# Running sums of each repository's settled calls, so that no page has to add up the whole ledger.
+repos = Table(
+    "checkrein_repos",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("cost_usd", Double, nullable=False, default=0),
+    Column("input_tokens", BigInteger, nullable=False, default=0),
+    Column("output_tokens", BigInteger, nullable=False, default=0),
+    Column("cache_write_tokens", BigInteger, nullable=False, default=0),
+    Column("cache_read_tokens", BigInteger, nullable=False, default=0),
+)
+
+workers = Table(
+    "checkrein_workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("seen_at", Double, nullable=False),  # by the database's clock
+)
