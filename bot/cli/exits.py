@@ -1,0 +1,33 @@
+"""Exit statuses, and the one line that a wrong setting gets."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from bot.masking import one_line
+
+OK, FINDINGS, WRONG_USE, INCOMPLETE = 0, 1, 2, 3
+
+
+class UsageProblem(Exception):
+    """One line that says what to mend."""
+
+
+@contextmanager
+def exit_on_wrong_use() -> Iterator[None]:
+    from bot.agent import ModelSetupError
+    from bot.settings import SettingsError
+
+    try:
+        yield
+    except (SettingsError, ModelSetupError, UsageProblem) as problem:
+        click.echo(f"checkrein: {one_line(str(problem))}", err=True)
+        sys.exit(WRONG_USE)
+
+
+def exit_status(status: str, blocked: bool) -> int:
+    if blocked:
+        return FINDINGS
+    return OK if status in ("complete", "skipped") else INCOMPLETE

@@ -1,0 +1,70 @@
+"""Shows each tool call and the running cost on stderr, and writes the trace."""
+
+import json
+import os
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.agent import Attempt, Event, Outcome, Replying, Result, Retry, ToolCall, ToolResult, TurnUsage
+from bot.cli.exits import UsageProblem
+from bot.masking import Masker, one_line
+from bot.review.reviewer import Journal
+
+
+def say(text: str) -> None:
+    """One line that can be no terminal escape and no Actions runner command."""
+    click.echo(one_line(text).replace("::", ": :").replace("##[", "## ["), err=True)
+
+
+class Progress(Journal):
+    def __init__(self, mask: Masker, trace: Path | None = None) -> None:
+        self._mask, self._lock = mask, threading.Lock()
+        try:
+            private = os.open(trace, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600) if trace else None
+            self._trace = None if private is None else os.fdopen(private, "w", buffering=1)
+        except OSError as error:
+            raise UsageProblem(f"--trace cannot be written: {error.strerror}") from None
+
+    def __call__(self, conversation: str, event: Event) -> None:
+        if not isinstance(event, Replying):
+            self._record(conversation, type(event).__name__, asdict(event))
+        if line := _line(event):
+            say(f"[{conversation}] {one_line(self._mask(line), 200)}")
+
+    def open(self, attempt: Attempt) -> bool:
+        for kind in ("opening", "notice"):
+            if kind in attempt.sent:
+                self._record(attempt.conversation, kind.capitalize(), {kind: attempt.sent[kind]})
+        return True
+
+    def _record(self, conversation: str, kind: str, fields: dict[str, Any]) -> None:
+        if self._trace:
+            entry = {"time": round(time.time(), 3), "conversation": conversation, "event": kind, **fields}
+            with self._lock:
+                self._trace.write(json.dumps(self._mask.within(entry)) + "\n")
+
+
+def _line(event: Event) -> str | None:
+    match event:
+        case ToolCall(name=name, arguments=dict(arguments)):
+            main = [
+                str(arguments[key])
+                for key in ("id", "path", "pattern", "glob", "start_line", "line")
+                if key in arguments
+            ]
+            return f"{name} {' '.join(main)}"
+        case ToolResult(is_error=True):
+            return f"{event.name} failed: {event.text}"
+        case TurnUsage(usage=usage):
+            tokens = f"{usage.prompt:,} tokens in ({usage.read:,} cached), {usage.output:,} out"
+            return f"turn {event.turn}: {tokens}, ${event.total_usd:.2f} so far"
+        case Retry():
+            return f"{event.reason}; trying again in {event.seconds:.0f} s"
+        case Result() if event.outcome != Outcome.DONE:
+            return f"ended early: {event.outcome} {event.reason}"
+    return None

@@ -1,0 +1,54 @@
+"""`checkrein review`: its options. `terminal_review` does the work."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.cli.exits import exit_on_wrong_use
+
+_TOOLS = ("read_file", "read_diff", "search", "list_files")
+
+
+def _tools(_: click.Context, __: click.Parameter, value: str | None) -> list[str] | None:
+    names = None if value is None else value.lower().replace(",", " ").split()
+    if unknown := [name for name in names or [] if name not in _TOOLS]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_TOOLS)}")
+    return names
+
+
+def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not (math.isfinite(value) and value > 0):
+        raise click.BadParameter("must be an amount above 0")
+    return value
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.option("--base", metavar="REF", help="What to compare local work with.  [default: the main branch]")
+@click.option("--format", "format_", type=click.Choice(["text", "json", "sarif"], case_sensitive=False), default="text")
+@click.option("--max-turns", type=click.IntRange(min=1), help="Model calls a conversation.")
+@click.option("--max-budget-usd", type=float, callback=dollars, help="Dollars for the whole review.")
+@click.option("--allowed-tools", metavar="A,B", callback=_tools, help=f"Of {', '.join(_TOOLS)}.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["critical", "high", "medium", "low", "none"], case_sensitive=False),
+    help="Exit with 1 for a finding this severe.",
+)
+@click.option("--trace", type=click.Path(dir_okay=False, path_type=Path), help="Write every step as JSON Lines.")
+@click.option("--estimate", is_flag=True, help="Print the plan and its likely cost. Needs no key.")
+@click.option("--post", is_flag=True, help="Post the review on the pull request.")
+def review(**options: Any) -> None:
+    """Review local work, whole files, or a pull request.
+
+    With no TARGET: this branch and uncommitted work. With paths: those files, whole. With owner/repo#12 or a URL:
+    that pull request.
+
+    Exit status: 0 complete or skipped; 1 a finding reaches --fail-on; 2 wrong usage or settings; 3 partial or failed.
+    """
+    from bot.cli.terminal_review import Options, run
+
+    with exit_on_wrong_use():
+        sys.exit(run(Options(**options)))

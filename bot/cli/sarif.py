@@ -1,0 +1,68 @@
+"""A review's result as SARIF 2.1.0, for code scanning."""
+
+import json
+from collections import Counter
+from typing import Any
+from urllib.parse import quote
+
+from bot import __version__
+from bot.review.diff import digest
+from bot.review.findings import SEVERITIES, Finding
+from bot.review.state import Run, State
+
+_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_MEANINGS = {
+    "critical": "A security breach, lasting loss of data, or an outage, in normal use",
+    "high": "Wrong results or a crash for input that will occur",
+    "medium": "A failure that needs unusual input or timing, or from which users recover",
+    "low": "A real defect that does little harm",
+}
+
+
+def as_sarif(state: State, run: Run) -> str:
+    rules = [
+        {
+            "id": f"checkrein/{severity}",
+            "shortDescription": {"text": f"{severity.capitalize()} defect"},
+            "fullDescription": {"text": f"{_MEANINGS[severity]}."},
+            "help": {"text": "A model found this while reviewing the change. The message says how it fails."},
+            "defaultConfiguration": {"level": _LEVELS[severity]},
+        }
+        for severity in SEVERITIES
+    ]
+    twins: Counter[tuple[str, str]] = Counter()
+    results = []
+    for finding in sorted(state.open_findings, key=lambda finding: (finding.place.path, finding.place.line)):
+        twins[key := (finding.place.path, finding.place.code)] += 1
+        results.append(_result(finding, f"{digest(*key)}:{twins[key]}"))
+    gaps = [*run.notes, *(f"Not reviewed: {gap.path}: {gap.reason}" for gap in run.unreviewed)]
+    invocation = {
+        "executionSuccessful": run.status in ("complete", "skipped"),
+        "toolExecutionNotifications": [{"level": "warning", "message": _message(gap)} for gap in gaps],
+    }
+    driver = {"name": "Checkrein", "version": __version__, "rules": rules}
+    runs = [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}]
+    return json.dumps(
+        {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": runs}, indent=2
+    )
+
+
+def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
+    """The fingerprint covers the path and the quoted code, so neither moving nor rewording changes it."""
+    place, text = finding.place, f"{finding.risk}\n\n{finding.detail}".strip()
+    region = {"startLine": place.line, "endLine": place.end_line}
+    if place.side == "base":  # removed code has no line in the file
+        region, text = {"startLine": 1, "endLine": 1}, f"In removed line {place.line}: {text}"
+    return {
+        "ruleId": f"checkrein/{finding.severity}",
+        "level": _LEVELS[finding.severity],
+        "message": _message(text),
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": quote(place.path)}, "region": region}}],
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
+        "properties": {"verified": finding.verified},
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads `[a](b)` in a message as a link."""
+    return {"text": text.replace("](", "]\u200b(")}
