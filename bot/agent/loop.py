@@ -19,7 +19,7 @@ from bot.agent.tools import Tool, refusal, run_calls
 
 FIRST_MAX_TOKENS = 16_000
 LARGEST_MAX_TOKENS = 64_000
-LONGEST_RETRY_WAIT = 60
+FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT = 1, 60  # seconds
 TOOL_SECONDS = 300
 WRAP_UP = "You are about to reach a limit. Stop investigating: record what you have found so far, then finish."
 
@@ -212,7 +212,7 @@ class _Conversation:
 
     def _recover(self, fault: ModelFault) -> Iterator[Event]:
         self.faults += 1
-        wait = max(fault.retry_after or 0, 2 ** (self.faults - 1) * random.uniform(0.5, 1))
+        wait = max(fault.retry_after or 0, FIRST_RETRY_WAIT * 2 ** (self.faults - 1) * random.uniform(0.5, 1))
         if interruption := self.control.interruption():
             self.ending = interruption, ""
         elif not fault.passing:

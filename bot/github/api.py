@@ -4,9 +4,9 @@ import json
 import logging
 import queue
 import re
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from time import sleep, time
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -155,7 +155,7 @@ class Api:
                 if not error.passing or wait > LONGEST_WAIT:
                     raise
                 if tries < TRIES:
-                    time.sleep(wait)
+                    sleep(wait)
                 if stored and error.retry_after is None and (found := stored()):
                     return Response(200, {}, found)
                 if tries == TRIES:
@@ -177,7 +177,7 @@ def _checked(response: Response, verb: str) -> Response:
         if headers.get("retry-after", "").isdigit():
             wait = float(headers["retry-after"])
         elif exhausted and headers.get("x-ratelimit-reset", "").isdigit():
-            wait = max(1, float(headers["x-ratelimit-reset"]) - time.time() + 1)
+            wait = max(1, float(headers["x-ratelimit-reset"]) - time() + 1)
         raise GitHubError("GitHub's rate limit is reached", status, passing=True, retry_after=wait)
     if status >= 500 or (status == 422 and "internal error" in str(errors)):
         raise GitHubError(f"GitHub is unavailable ({status})", status, passing=True)

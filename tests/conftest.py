@@ -1,0 +1,186 @@
+import os
+import subprocess
+import uuid
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from bot.agent import Model
+from bot.cli.main import main
+from bot.github.api import Api, Connections
+from bot.github.auth import FixedToken
+from bot.github.events import request_of
+from bot.github.handle import handle
+from bot.github.host import Host, News
+from bot.review.config import Config
+from bot.settings import load_settings
+from tests.fakes import processes
+from tests.fakes.claude import KEY, FakeClaude
+from tests.fakes.github import FakeGitHub
+from tests.fakes.repository import BOT
+from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def _fakes():
+    """Started once: a model client takes a while to make, and it needs a fixed address."""
+    with FakeGitHub() as github, FakeClaude() as claude:
+        yield github, claude
+
+
+@pytest.fixture(autouse=True)
+def variables(_fakes, tmp_path, monkeypatch):
+    """No test inherits a credential or an endpoint, and each starts in an empty folder."""
+    prefixes = ("ANTHROPIC_", "GITHUB_", "CHECKREIN_", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "DATABASE_URL", "PORT")
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
+        monkeypatch.delenv(name)
+    variables = processes.environment(tmp_path, *_fakes)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    return variables
+
+
+@pytest.fixture
+def github(_fakes):
+    _fakes[0].__init__()
+    return _fakes[0]
+
+
+@pytest.fixture
+def claude(_fakes):
+    _fakes[1].__init__(Reviewing())
+    yield _fakes[1]
+    assert _fakes[1].refused == []
+
+
+@pytest.fixture(scope="session")
+def _model(_fakes):
+    return Model.connect(api_key=KEY, base_url=_fakes[1].url)
+
+
+@pytest.fixture
+def model(_model, claude):
+    _model.counts_tokens = True
+    return _model
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    """Retries come at once. Returns the waits that GitHub's client would have made."""
+    waits = []
+    monkeypatch.setattr("bot.github.api.sleep", waits.append)
+    monkeypatch.setattr("bot.agent.loop.FIRST_RETRY_WAIT", 0)
+    return waits
+
+
+@pytest.fixture
+def repo(github):
+    return github.repository("acme/store", PROJECT)
+
+
+@pytest.fixture
+def pr(repo):
+    return repo.open(BROKEN, title="Tighten the stock check")
+
+
+@pytest.fixture
+def run(github, model, no_waits):
+    """Handles an event in this process, as the App does or, with `action=True`, as the Action."""
+
+    def run(event, action=False, login=None, settings=None, **host):
+        settings = load_settings().model_copy(update=settings or {})
+        api = Api(Connections(settings), FixedToken(github.token(login or ("github-actions[bot]" if action else BOT))))
+        host = ({"catches_up": True} if action else {"news": News}) | host
+        return handle(
+            request_of(*event),
+            api,
+            Host(settings, Config(), settings.masker(), lambda: model, uuid.uuid4().hex, **host),
+        )
+
+    return run
+
+
+@pytest.fixture
+def cli(claude, monkeypatch, no_waits):
+    """Runs a command in this process. Keywords are environment variables."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    return lambda *arguments, **variables: CliRunner().invoke(main, arguments, env=variables, catch_exceptions=False)
+
+
+@pytest.fixture
+def serve(tmp_path, variables, github, claude):
+    """Starts `checkrein serve` as a process. Keywords are environment variables."""
+    servers = []
+
+    def serve(port=None, command=None, **more):
+        servers.append(processes.Server(tmp_path, variables | processes.app_environment() | more, port, command))
+        processes.wait_for(servers[-1].is_up, 60)
+        github.hook_url = servers[-1].webhook
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.kill()
+        print(server.log[-4000:])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not processes.Postgres.tools:
+        pytest.skip("PostgreSQL is not installed")
+    with processes.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    """DATABASE_URL for a new database of each kind. Empty means SQLite in the data folder."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else ""
+
+
+class Checkout:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        self.git("init", "-b", "main")
+
+    def git(self, *arguments):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+        return (
+            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+            .stdout.decode(errors="replace")
+            .strip()
+        )
+
+    def write(self, files):
+        for path, content in files.items():
+            file = self.folder / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink(missing_ok=True)
+            if content is not None:
+                file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "--all")
+        self.git("commit", "--allow-empty", "-m", "A commit")
+        return self.git("rev-parse", "HEAD")
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """The working folder is a clone on a branch, whose uncommitted work holds the bug."""
+    checkout = Checkout(tmp_path / "checkout")
+    checkout.commit(PROJECT)
+    checkout.git("switch", "-c", "topic")
+    checkout.write(BROKEN)
+    monkeypatch.chdir(checkout.folder)
+    return checkout

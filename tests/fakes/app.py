@@ -1,0 +1,90 @@
+"""The fake GitHub's side of an App: its key, its tokens, and its webhook deliveries."""
+
+import hmac
+import json
+import re
+import secrets
+import threading
+import uuid
+from functools import cache
+
+import jwt
+import requests
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from tests.fakes.loopback import Answer
+from tests.fakes.repository import BOT, now
+
+APP_ID = "4242"
+WEBHOOK_SECRET = "a-webhook-secret-for-tests"
+
+
+@cache
+def _key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+def private_key():
+    layout = serialization.PrivateFormat.TraditionalOpenSSL
+    return _key().private_bytes(serialization.Encoding.PEM, layout, serialization.NoEncryption()).decode()
+
+
+class AppRoutes:
+    def __init__(self):
+        self.permissions = {
+            "metadata": "read",
+            "contents": "read",
+            "issues": "read",
+            "pull_requests": "write",
+            "checks": "write",
+        }
+        self.tokens, self.deliveries, self.hook_url = {}, [], None
+        self.more_app_routes = {}  # answers by "VERB /path", for a caller that signs as the App
+
+    def token(self, login="github-actions[bot]"):
+        self.tokens[token := f"ghs_{secrets.token_hex(20)}"] = login
+        return token
+
+    def deliver(self, event, url=None, guid=None, secret=WEBHOOK_SECRET):
+        """Sends the event to the webhook. Returns the answer's status, or 0 if there was none."""
+        self.hook_url, guid, body = url or self.hook_url, guid or str(uuid.uuid4()), json.dumps(event[1]).encode()
+        signature = hmac.new(secret.encode(), body, "sha256").hexdigest()
+        headers = {"X-GitHub-Event": event[0], "X-GitHub-Delivery": guid, "X-Hub-Signature-256": f"sha256={signature}"}
+        try:
+            status = requests.post(self.hook_url, body, headers=headers, timeout=10).status_code
+        except requests.RequestException:
+            status = 0
+        attempt = {
+            "id": uuid.uuid4().int % 10**12,
+            "guid": guid,
+            "delivered_at": now(),
+            "event": event[0],
+            "payload": event[1],
+        }
+        self.deliveries.insert(
+            0, attempt | {"status_code": status, "status": "OK" if 200 <= status < 300 else "failed"}
+        )
+        return status
+
+    def answer_as_app(self, line, received):
+        if not re.match(r"\w+ /app(/|$)", line):
+            return None
+        try:
+            signed = received.headers.get("authorization", "").removeprefix("Bearer ")
+            jwt.decode(signed, _key().public_key(), ["RS256"], issuer=APP_ID)
+        except jwt.InvalidTokenError:
+            return Answer(401, {"message": "A JSON web token could not be decoded"})
+        if re.fullmatch(r"POST /app/installations/\d+/access_tokens", line):
+            (wanted,) = received.json["repository_ids"]
+            repos = [{"full_name": repo.name} for repo in self.repos.values() if repo.id == wanted]
+            return Answer(201, {"token": self.token(BOT), "repositories": repos}) if repos else Answer(422, {})
+        if line == "GET /app/hook/deliveries":
+            return Answer(200, list(self.deliveries))
+        if found := re.fullmatch(r"POST /app/hook/deliveries/(\d+)/attempts", line):
+            failed = next(attempt for attempt in self.deliveries if attempt["id"] == int(found[1]))
+            threading.Thread(
+                target=self.deliver, args=((failed["event"], failed["payload"]), None, failed["guid"])
+            ).start()
+            return Answer(202, {})
+        return self.more_app_routes.get(line)

@@ -1,0 +1,81 @@
+"""The fake's GraphQL. It answers the few queries that Checkrein sends, with every field that they may ask for."""
+
+import re
+
+from tests.fakes.repository import BOT
+
+
+def answer_query(hub, query, variables, viewer):
+    if query.lstrip().startswith("mutation"):
+        return _resolve(hub, variables["id"], None if "unresolve" in query else BOT)
+    repo = hub.repos.get(f"{variables['owner']}/{variables['name']}")
+    if repo and "tip" in variables:
+        files = repo.trees[repo.main]
+        blobs = {key: files.get(variables[key].partition(":")[2]) for key in ("yml", "yaml")}
+        found = {
+            key: blob is not None and {"text": blob.decode(), "byteSize": len(blob)} for key, blob in blobs.items()
+        }
+        return {
+            "data": {"repository": {"tip": {"oid": repo.main}, **{key: blob or None for key, blob in found.items()}}}
+        }
+    if not repo or variables["number"] not in repo.pulls:
+        return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "path": ["repository"]}]}
+    pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "last:" in query)
+    repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "pullRequest": pull}
+    return {"data": {"viewer": {"login": viewer}, "repository": repository}}
+
+
+def _resolve(hub, id_, resolver):
+    if hub.permissions["contents"] != "write":
+        return {"data": None, "errors": [{"type": "FORBIDDEN"}]}
+    threads = (thread for repo in hub.repos.values() for pull in repo.pulls.values() for thread in pull.threads)
+    next(thread for thread in threads if str(thread["id"]) == id_)["resolver"] = resolver
+    return {"data": {"thread": {"id": id_}}}
+
+
+def _actor(login):
+    return login and {
+        "__typename": "Bot" if login.endswith("[bot]") else "User",
+        "login": re.sub(r"\[bot]$", "", login),
+    }
+
+
+def _post(post):
+    actors = {"author": _actor(post["author"]), "editor": _actor(post["editor"])}
+    return {"fullDatabaseId": str(post["id"]), "body": post["body"], "createdAt": post["created_at"], **actors}
+
+
+def _thread(thread):
+    comments = {"totalCount": len(thread["comments"]), "nodes": [*map(_post, thread["comments"])]}
+    resolved = {
+        "isResolved": bool(thread["resolver"]),
+        "resolvedBy": thread["resolver"] and {"login": thread["resolver"]},
+    }
+    return {"id": str(thread["id"]), "path": thread["path"], "comments": comments, **resolved}
+
+
+def _pull(pull, after, newest):
+    def page(items, render):
+        info = {"hasNextPage": len(items) > after + 100, "endCursor": str(after + 100)}
+        return {"pageInfo": info, "nodes": [*map(render, items[-30:] if newest else items[after : after + 100])]}
+
+    old, new = pull.repo.trees[pull.repo.bases[pull.head]], pull.repo.trees[pull.head]
+    return {
+        "title": pull.title,
+        "body": pull.body,
+        "state": pull.state,
+        "isDraft": pull.draft,
+        "locked": pull.locked,
+        "isCrossRepository": pull.fork,
+        "changedFiles": sum(old.get(path) != new.get(path) for path in {*old, *new}),
+        "author": _actor(pull.author),
+        "headRefName": pull.branch,
+        "headRefOid": pull.head,
+        "baseRefName": "main",
+        "baseRefOid": pull.repo.bases[pull.head],
+        "labels": {"nodes": [{"name": name} for name in pull.labels]},
+        "closingIssuesReferences": {"nodes": pull.issues},
+        "comments": page(pull.comments, _post),
+        "reviews": page(pull.reviews, _post),
+        "reviewThreads": page(pull.threads, _thread),
+    }

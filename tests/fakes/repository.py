@@ -1,0 +1,168 @@
+"""Repositories and pull requests in memory, with what people do to them. Each act returns its webhook event."""
+
+import difflib
+import hashlib
+import itertools
+import re
+from datetime import UTC, datetime
+
+BOT = "checkrein[bot]"
+_ids = itertools.count(1000)
+
+
+def blob_id(content):
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def post(author, body, **more):
+    return {"id": next(_ids), "author": author, "body": body, "created_at": now(), "editor": None, **more}
+
+
+class Repository:
+    def __init__(self, name, files):
+        self.name, self.id = name, next(_ids)
+        self.trees, self.bases, self.blobs = {}, {}, {}  # by commit: its files, and the commit of main under it
+        self.pulls, self.check_runs, self.listings = {}, [], {}
+        self.writers = {"author", "owner"}
+        self.archived, self.not_in_archive = False, set()
+        self.main = self.store({}, files)
+
+    def store(self, files, edits, base=None):
+        """A commit. An edit of None deletes the file."""
+        sha = hashlib.sha1(str(next(_ids)).encode()).hexdigest()
+        contents = {path: text.encode() if isinstance(text, str) else text for path, text in edits.items()}
+        self.blobs |= {blob_id(content): content for content in contents.values() if content is not None}
+        self.trees[sha] = {path: content for path, content in (files | contents).items() if content is not None}
+        self.bases[sha] = base or sha
+        return sha
+
+    def commit(self, edits):
+        self.main = self.store(self.trees[self.main], edits)
+
+    def open(self, edits, **details):
+        pull = PullRequest(self, len(self.pulls) + 1, edits, **details)
+        self.pulls[pull.number] = pull
+        return pull
+
+    def changed_files(self, head):
+        old, new = self.trees[self.bases[head]], self.trees[head]
+        gone = {content: path for path, content in old.items() if path not in new}
+        moved = {path: gone.pop(content) for path, content in new.items() if path not in old and content in gone}
+        for path in sorted({*old, *new} - set(moved.values())):
+            if path in moved:
+                yield {
+                    "filename": path,
+                    "status": "renamed",
+                    "previous_filename": moved[path],
+                    "sha": blob_id(new[path]),
+                }
+            elif old.get(path) != new.get(path):
+                status = "added" if path not in old else "modified" if path in new else "removed"
+                patch = _patch(old.get(path, b""), new.get(path, b""))
+                yield {"filename": path, "status": status, "sha": blob_id(new.get(path, old.get(path))), "patch": patch}
+
+    def event(self, name, action, sender, **payload):
+        user = {"login": sender, "type": "Bot" if sender.endswith("[bot]") else "User"}
+        about = {"repository": {"id": self.id, "full_name": self.name}, "installation": {"id": 1}}
+        return name, {"action": action, "sender": user, **about, **payload}
+
+
+def _patch(old, new):
+    if b"\0" in old + new or len(old + new) > 200_000:
+        return None
+    lines = ([line + "\n" for line in side.decode(errors="replace").split("\n")[:-1]] for side in (old, new))
+    return "".join(list(difflib.unified_diff(*lines))[2:]).removesuffix("\n") or None
+
+
+class PullRequest:
+    def __init__(self, repo, number, edits, title="A change", body="", author="author", fork=False, draft=False):
+        self.repo, self.number, self.title, self.body, self.author = repo, number, title, body, author
+        self.fork, self.draft, self.state, self.locked = fork, draft, "OPEN", False
+        self.branch, self.labels, self.issues = "topic", [], []
+        self.comments, self.reviews, self.threads, self.reactions = [], [], [], []
+        self.head = repo.store(repo.trees[repo.main], edits, repo.main)
+
+    def event(self, action, name="pull_request", sender=None, **payload):
+        head = {"sha": self.head, "repo": {"id": 0 if self.fork else self.repo.id}}
+        pull = {"number": self.number, "title": self.title, "head": head, "user": {"login": self.author}}
+        return self.repo.event(name, action, sender or self.author, pull_request=pull, **payload)
+
+    def opened(self):
+        return self.event("opened")
+
+    def push(self, edits):
+        self.head = self.repo.store(self.repo.trees[self.head], edits, self.repo.bases[self.head])
+        return self.event("synchronize")
+
+    def rebase(self):
+        old, new = self.repo.trees[self.repo.bases[self.head]], self.repo.trees[self.head]
+        edits = {path: new.get(path) for path in {*old, *new} if old.get(path) != new.get(path)}
+        self.head = self.repo.store(self.repo.trees[self.repo.main], edits, self.repo.main)
+        return self.event("synchronize")
+
+    def close(self):
+        self.state = "CLOSED"
+        return self.event("closed")
+
+    def comment(self, body, by="owner"):
+        self.comments.append(comment := post(by, body))
+        return self._comment_event("created", by, comment)
+
+    def edit_checklist(self, edit, by="owner"):
+        comment = self.checklist_comment
+        before, comment["body"], comment["editor"] = comment["body"], edit(comment["body"]), by
+        return self._comment_event("edited", by, comment, changes={"body": {"from": before}})
+
+    def tick(self, id_, by="owner", box="x"):
+        return self.edit_checklist(lambda body: re.sub(rf"(?m)^- \[.\](?=.* · {id_}\b)", f"- [{box}]", body), by)
+
+    def _comment_event(self, action, by, comment, **payload):
+        issue = {"number": self.number, "title": self.title, "pull_request": {}}
+        return self.repo.event("issue_comment", action, by, issue=issue, comment=dict(comment), **payload)
+
+    def reply(self, thread, body, by="author"):
+        thread["comments"].append(post(by, body))
+        return self.event("created", "pull_request_review_comment", by, comment={"in_reply_to_id": thread["id"]})
+
+    def resolve(self, thread, by="owner"):
+        thread["resolver"] = by
+        return self.event("resolved", "pull_request_review_thread", by)
+
+    @property
+    def checklists(self):
+        return [
+            c
+            for c in self.comments
+            if c["author"].endswith("[bot]") and c["body"].startswith("<!-- checkrein:checklist")
+        ]
+
+    @property
+    def checklist_comment(self):
+        (comment,) = self.checklists
+        return comment
+
+    @property
+    def checklist(self):
+        return self.checklist_comment["body"].partition("\n")[2]
+
+    def items(self, box=" "):
+        return [line for line in self.checklist.split("\n") if line.startswith(f"- [{box}] ")]
+
+    @property
+    def answers(self):
+        return [c["body"].partition("\n")[2] for c in self.comments if c["body"].startswith("<!-- checkrein:answer")]
+
+    @property
+    def checks(self):
+        return [run for run in self.repo.check_runs if run.get("external_id", "").startswith(f"{self.number}:")]
+
+    @property
+    def verdict(self):
+        """The status and conclusion of the head's newest check run, once all of them have ended."""
+        runs = [run for run in self.checks if run["head_sha"] == self.head]
+        ended = runs and all(run["conclusion"] for run in runs)
+        return (runs[-1]["output"]["title"].partition(":")[0], runs[-1]["conclusion"]) if ended else None
