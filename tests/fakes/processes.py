@@ -16,7 +16,7 @@ import requests
 from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
 from tests.fakes.claude import KEY
 
-CHECKREIN = str(Path(sys.executable).with_name("checkrein"))
+CHECKREIN = os.environ.get("CHECKREIN_COMMAND") or str(Path(sys.executable).with_name("checkrein"))
 
 
 def wait_for(condition, seconds=30):

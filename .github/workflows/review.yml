@@ -1,0 +1,48 @@
+# Reviews this repository's pull requests. To use it in yours, copy it and change the steps as their comment says.
+name: Review
+
+on:
+  pull_request:
+    types: [opened, reopened, synchronize, ready_for_review, edited, unlabeled]
+  merge_group:
+  issue_comment:
+    types: [created, edited]
+  pull_request_review_comment:
+    types: [created]
+
+permissions: {}
+
+jobs:
+  review:
+    if: >-
+      github.event_name == 'merge_group'
+      || (github.event_name == 'pull_request' && (github.event.action != 'edited' || github.event.changes.base))
+      || (github.event_name == 'issue_comment' && github.event.issue.pull_request && github.event.sender.type != 'Bot'
+          && ((github.event.action == 'created' && contains(github.event.comment.body, '/review'))
+              || (github.event.action == 'edited' && startsWith(github.event.comment.body, '<!-- checkrein:checklist'))))
+      || (github.event_name == 'pull_request_review_comment' && github.event.comment.in_reply_to_id
+          && github.event.sender.type != 'Bot' && github.event.pull_request.head.repo.full_name == github.repository)
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    permissions:
+      contents: read # write, to have the threads of fixed findings resolved
+      issues: read
+      pull-requests: write
+      checks: write
+    # One run at a time for a pull request. A run without secrets waits apart, so that it displaces none that could review.
+    concurrency:
+      group: >-
+        checkrein-${{ github.event.pull_request.number || github.event.issue.number || github.sha }}-${{
+        github.event_name == 'pull_request'
+        && (github.event.pull_request.head.repo.full_name != github.repository || github.actor == 'dependabot[bot]') }}
+      cancel-in-progress: false
+    steps:
+      # In your repository, drop this checkout and replace `./` with OWNER/checkrein@COMMIT.
+      # It fetches the Action from the default branch, so the pull request's own code never runs.
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ github.event.repository.default_branch }}
+          persist-credentials: false
+      - uses: ./
+        with:
+          anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
