@@ -6,6 +6,15 @@ import click
 
 from bot.cli.exits import exit_on_wrong_use
 
+INVITATION = """
+Checkrein has no GitHub App yet. To create one, open this link. Keep it to yourself: it works until the App exists.
+
+  http://{host}:{port}{path}
+
+On a host or behind a tunnel, put the public address in place of this one, and keep the rest of the link.
+If you have an App, set GITHUB_APP_ID, GITHUB_PRIVATE_KEY, GITHUB_WEBHOOK_SECRET and ANTHROPIC_API_KEY instead.
+"""
+
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -26,4 +35,12 @@ def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:
         settings = load_server_settings()
         app = create_app(settings)
     app.config["PORT"] = port or settings.port
+    if path := app.config["SETUP_PATH"]:
+        click.echo(INVITATION.format(host=_in_a_link(host), port=app.config["PORT"], path=path), err=True)
     return app
+
+
+def _in_a_link(host: str) -> str:
+    """No browser opens the address that means all interfaces."""
+    reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{reachable}]" if ":" in reachable else reachable

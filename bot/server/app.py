@@ -12,6 +12,9 @@ from bot.review.reviewer import default_config
 from bot.server.credentials import Credentials
 from bot.server.database import Database, private_folder
 from bot.server.jobs import Jobs
+from bot.server.pages.dashboard import Dashboard
+from bot.server.pages.rendering import asset_routes
+from bot.server.pages.setup import Setup
 from bot.server.webhook import webhook_routes
 from bot.server.worker import Worker, prepare_queues
 from bot.settings import Settings
@@ -48,6 +51,10 @@ def create_app(settings: Settings) -> Flask:
     worker = app.extensions["checkrein"] = Worker(settings, jobs, credentials)
     app.before_request(worker.start)
     app.register_blueprint(webhook_routes(credentials, jobs, worker))
+    app.register_blueprint(asset_routes())
+    app.register_blueprint(Setup(credentials, worker).routes())
+    app.register_blueprint(Dashboard(credentials, database).routes())
+    app.config["SETUP_PATH"] = None if credentials.services else f"/setup?token={credentials.setup_token()}"
 
     @app.get("/healthz")
     def healthz() -> tuple[str, int]:

@@ -17,6 +17,8 @@ from bot.review.config import Config
 from bot.review.reviewer import connect_model, default_config
 from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server_settings
 
+SETUP_TOKEN, SETUP_DRAFT = "setup-token", "setup-draft"  # in the data folder, until the App exists
+
 
 @dataclass(frozen=True)
 class Services:
@@ -39,6 +41,7 @@ class Services:
 class Credentials:
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.data_dir
+        self._settings_at_start, self._mask_at_start = settings, settings.masker()
         self._lock = threading.Lock()
         self._services = Services.connect(settings) if settings.has_app_settings() else None
 
@@ -52,21 +55,50 @@ class Credentials:
                     configure_logging(self._services.mask)
         return self._services
 
+    @property
+    def settings(self) -> Settings:
+        """With what the set-up page has saved since the start."""
+        return services.settings if (services := self.services) else self._settings_at_start
+
+    @property
+    def mask(self) -> Masker:
+        return services.mask if (services := self.services) else self._mask_at_start
+
     def save(self, variables: dict[str, str]) -> None:
-        """Writes them owner-only, and ends the set-up."""
-        lines = [f"{name}={json.dumps(value)}\n" for name, value in variables.items()]
-        self._write_once(SAVED_CREDENTIALS, "".join(lines))
-        (self._folder / "setup-token").unlink(missing_ok=True)
+        """Writes them owner-only, and ends the set-up. Raises `OSError`, also if some were saved before."""
+        self._write(SAVED_CREDENTIALS, "".join(f"{name}={_quoted(value)}\n" for name, value in variables.items()))
+        for name in (SETUP_TOKEN, SETUP_DRAFT):
+            (self._folder / name).unlink(missing_ok=True)
 
     def setup_token(self) -> str:
         """The secret in the set-up link. It is a file, so that all of a server's workers know it."""
-        self._write_once("setup-token", secrets.token_urlsafe(32))
-        return (self._folder / "setup-token").read_text()
+        if not (self._folder / SETUP_TOKEN).exists():
+            with contextlib.suppress(FileExistsError):
+                self._write(SETUP_TOKEN, secrets.token_urlsafe(32))
+        return (self._folder / SETUP_TOKEN).read_text()
 
-    def _write_once(self, name: str, text: str) -> None:
-        with tempfile.NamedTemporaryFile("w", dir=self._folder) as file:  # made owner-only
+    def keep_draft(self, state: str, variables: dict[str, str]) -> None:
+        """What the set-up has gathered waits here while the browser is at GitHub. Only the newest draft counts."""
+        (self._folder / SETUP_DRAFT).unlink(missing_ok=True)
+        self._write(SETUP_DRAFT, json.dumps({state: variables}))
+
+    def draft(self, state: str) -> dict[str, str] | None:
+        try:
+            drafts: dict[str, dict[str, str]] = json.loads((self._folder / SETUP_DRAFT).read_text())
+        except FileNotFoundError:
+            return None
+        return drafts.get(state)
+
+    def _write(self, name: str, text: str) -> None:
+        """Nobody sees half a file, and none is overwritten."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._folder) as file:  # made owner-only
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-            with contextlib.suppress(FileExistsError):
-                os.link(file.name, self._folder / name)
+            os.link(file.name, self._folder / name)
+
+
+def _quoted(value: str) -> str:
+    """dotenv expands `${NAME}` in any quotes and has no escape for it, so that `$` is a nameless variable's default."""
+    escaped = value.translate({ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n", ord("\r"): "\\r"})
+    return '"' + escaped.replace("${", "${:-$}{") + '"'

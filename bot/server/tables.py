@@ -35,7 +35,9 @@ jobs = Table(
     Index("checkrein_jobs_by_pull", "repo_id", "number", "id"),
     Index("checkrein_jobs_by_end", "finished_at"),
     Index("checkrein_jobs_by_status", "status", "id"),
-    Index("checkrein_jobs_by_repo", "repo", "id"),
+    Index("checkrein_jobs_by_repo", "repo_id", "id"),
+    Index("checkrein_jobs_by_repo_status", "repo_id", "status", "id"),
+    Index("checkrein_jobs_by_duration", "status", "started_at", "finished_at"),  # all that /metrics reads
 )
 
 # Ledger, trace and checkpoint in one: a row is written at reserve and completed at settle.
@@ -83,6 +85,7 @@ findings = Table(
     Column("finding", Integer, primary_key=True),
     Column("severity", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Index("checkrein_findings_by_outcome", "repo_id", "severity", "status"),
 )
 
 # Running sums of each repository's settled calls, so that no page has to add up the whole ledger.

@@ -49,6 +49,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repo_id", "number", "finding"),
     )
+    op.create_index("checkrein_findings_by_outcome", "checkrein_findings", ["repo_id", "severity", "status"])
     op.create_table(
         "checkrein_jobs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -80,7 +81,9 @@ def upgrade() -> None:
     )
     op.create_index("checkrein_jobs_by_end", "checkrein_jobs", ["finished_at"])
     op.create_index("checkrein_jobs_by_pull", "checkrein_jobs", ["repo_id", "number", "id"])
-    op.create_index("checkrein_jobs_by_repo", "checkrein_jobs", ["repo", "id"])
+    op.create_index("checkrein_jobs_by_repo", "checkrein_jobs", ["repo_id", "id"])
+    op.create_index("checkrein_jobs_by_repo_status", "checkrein_jobs", ["repo_id", "status", "id"])
+    op.create_index("checkrein_jobs_by_duration", "checkrein_jobs", ["status", "started_at", "finished_at"])
     op.create_index("checkrein_jobs_by_status", "checkrein_jobs", ["status", "id"])
     op.create_table(
         "checkrein_repos",

@@ -1,0 +1,1 @@
+"""What an operator sees in a browser: the set-up page, the dashboard and /metrics."""

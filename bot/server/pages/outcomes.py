@@ -1,0 +1,29 @@
+"""Whether it helps: what became of the findings that were posted."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from bot.review.findings import SEVERITIES
+from bot.server.database import Database
+from bot.server.tables import findings
+
+
+@dataclass
+class Outcomes:
+    """Each counter is by status: fixed, dismissed, withdrawn or open."""
+
+    overall: Counter[str] = field(default_factory=Counter)
+    by_severity: dict[str, Counter[str]] = field(default_factory=lambda: {name: Counter() for name in SEVERITIES})
+    by_repo: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+
+def outcomes_of(database: Database, repo_id: int | None = None) -> Outcomes:
+    groups = (findings.c.repo_id, findings.c.severity, findings.c.status)
+    query = sa.select(*groups, sa.func.count().label("posted")).group_by(*groups)
+    outcomes = Outcomes()
+    for row in database.read(query if repo_id is None else query.where(findings.c.repo_id == repo_id)):
+        for counter in (outcomes.overall, outcomes.by_severity[row.severity], outcomes.by_repo[row.repo_id]):
+            counter[row.status] += row.posted
+    return outcomes

@@ -1,0 +1,141 @@
+"""The set-up: a form, the way to GitHub and back, and the credentials shown once. Any worker can serve any step."""
+
+import base64
+import hashlib
+import hmac
+import json
+import logging
+import secrets
+
+from flask import Blueprint, Response, abort, request, url_for
+
+from bot.github import manifest
+from bot.github.api import GitHubError
+from bot.server.credentials import Credentials
+from bot.server.pages.rendering import POLICY, Templates, protect
+from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
+from bot.server.worker import Worker
+from bot.settings import SAVED_CREDENTIALS
+
+COOKIE = "checkrein_setup"
+START_AGAIN = "Open the set-up link again. If GitHub has made an App already, delete it in GitHub's developer settings."
+log = logging.getLogger(__name__)
+
+
+class Setup:
+    def __init__(self, credentials: Credentials, worker: Worker) -> None:
+        self._credentials, self._worker = credentials, worker
+        self._templates = Templates()  # unmasked: showing the credentials is the last page's job
+
+    def routes(self) -> Blueprint:
+        routes = Blueprint("setup", __name__)
+        routes.before_request(self._refuse_once_done)
+        routes.after_request(protect)
+        routes.get("/setup")(self.ask)
+        routes.post("/setup")(self.confirm)
+        routes.get("/setup/done")(self.finish)
+        return routes
+
+    def ask(self) -> Response:
+        self._require_token(request.args.get("token", ""))
+        guess = f"https://{request.host}"
+        return self._form_page(SetupForm(public_url="" if url_problem(guess) else guess))
+
+    def confirm(self) -> Response:
+        self._require_token(request.form.get("token", ""))
+        form, settings = SetupForm.read(request.form), self._credentials.settings
+        form.check(settings)
+        if form.problems:
+            return self._form_page(form)
+        variables = {"ANTHROPIC_API_KEY": form.model_key} if form.model_key else {}
+        if form.wants_dashboard and not settings.admin_token:
+            variables["CHECKREIN_ADMIN_TOKEN"] = secrets.token_urlsafe(24)
+        # The state travels in URLs, so it must open nothing alone: only this browser holds what it is a digest of.
+        proof = secrets.token_urlsafe(32)
+        state = _state_of(proof)
+        self._credentials.keep_draft(state, variables)
+        # Behind a proxy or a tunnel, only the browser knows the address that it uses.
+        origin = request.origin if request.origin not in (None, "null") else request.host_url.rstrip("/")
+        response = self._templates.page(
+            "setup_confirm",
+            form=form,
+            settings=settings,
+            action=form.manifest.form_url(settings, state),
+            fields=json.dumps(form.manifest.fields(f"{origin}{url_for('setup.finish')}", state)),
+        )
+        response.set_cookie(COOKIE, proof, secure=f"{origin}".startswith("https:"), httponly=True, samesite="Lax")
+        # The policy also covers the redirects after a form, and GitHub may send the browser on to single sign-on.
+        response.headers["Content-Security-Policy"] = f"{POLICY} {settings.github_server_url}/ https:"
+        return response
+
+    def finish(self) -> Response:
+        state = _state_of(request.cookies.get(COOKIE, ""))
+        if request.args.get("state") != state or (draft := self._credentials.draft(state)) is None:
+            return self._templates.notice(403, "This browser did not begin this set-up", START_AGAIN)
+        try:
+            app = manifest.convert(self._credentials.settings, request.args.get("code", ""))
+        except GitHubError as error:
+            advice = "Reload this page to try again." if error.passing else START_AGAIN
+            return self._templates.notice(502, "The App's credentials did not arrive", f"{error}.", advice)
+        variables = {
+            "GITHUB_APP_ID": app.id,
+            "GITHUB_PRIVATE_KEY": app.private_key,
+            "GITHUB_WEBHOOK_SECRET": app.webhook_secret or secrets.token_hex(20),
+        } | draft
+        problem = self._put_to_work(app, variables)
+        on_one_line = variables | {"GITHUB_PRIVATE_KEY": base64.b64encode(app.private_key.encode()).decode()}
+        response = self._templates.page(
+            "setup_done",
+            app=app,
+            variables=on_one_line,
+            problem=problem,
+            file=self._credentials.settings.data_dir / SAVED_CREDENTIALS,
+            has_dashboard=bool(self._credentials.settings.admin_token),
+        )
+        response.delete_cookie(COOKIE)
+        return response
+
+    def _put_to_work(self, app: manifest.NewApp, variables: dict[str, str]) -> str | None:
+        """What is left for the operator to do. GitHub gives the key only once, so no failure may cost the last page."""
+        try:
+            self._credentials.save(variables)
+        except OSError as error:
+            return f"The credentials could not be saved ({error.strerror}). Set the variables below, and restart."
+        try:
+            services = self._credentials.services
+            if services and not app.webhook_secret:
+                manifest.set_webhook_secret(services.app, variables["GITHUB_WEBHOOK_SECRET"])
+            self._worker.start()
+        except GitHubError:
+            return "GitHub has no webhook secret yet. Enter GITHUB_WEBHOOK_SECRET from below in the App's settings."
+        except Exception:  # the set-up's edge
+            log.exception("the jobs did not start after the set-up")
+            return "The credentials are saved, but reviews could not start. The server's log says why."
+        log.info("the App %s is set up", app.name)
+        return None
+
+    def _form_page(self, form: SetupForm) -> Response:
+        settings = self._credentials.settings
+        return self._templates.page(
+            "setup",
+            422 if form.problems else 200,
+            form=form,
+            settings=settings,
+            token=self._credentials.setup_token(),
+            needs_key=needs_model_key(settings),
+            port=request.environ.get("SERVER_PORT", settings.port),
+        )
+
+    def _refuse_once_done(self) -> Response | None:
+        if not self._credentials.services:
+            return None
+        return self._templates.notice(404, "The set-up is over", "This server has its GitHub App.")
+
+    def _require_token(self, given: str) -> None:
+        if not hmac.compare_digest(given.encode(errors="replace"), self._credentials.setup_token().encode()):
+            advice = "Open the whole link that the server printed at its start, with its token."
+            abort(self._templates.notice(403, "This page needs its link", advice))
+
+
+def _state_of(proof: str) -> str:
+    return hashlib.sha256(proof.encode(errors="replace")).hexdigest()

@@ -1,0 +1,89 @@
+"""Fills a database with made-up reviews, whose calls, findings and running sums agree with each other."""
+
+import random
+import time
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+
+from bot.server.tables import calls, findings, jobs, repos
+
+REPOS = ["storefront", "payments", "mobile-app", "warehouse", "infra", "docs"]
+TITLES = [
+    "Add a limit check to refunds",
+    "Retry webhooks with a back-off",
+    "Move the basket to its own service",
+    "Cache exchange rates for an hour",
+    "Fix rounding in the invoice total",
+    "Page the order history",
+    "Drop the old search index",
+    "Validate coupon codes on the server",
+    "Send receipts in the buyer's language",
+]
+STATUSES = {"complete": 86, "partial": 4, "superseded": 5, "skipped": 3, "failed": 1, "stopped": 1}
+TOKENS = {"input_tokens": 40, "output_tokens": 900, "cache_write_tokens": 4000, "cache_read_tokens": 18_000}
+BATCH = 5000
+
+
+def job_row(id_, **values):
+    now = time.time()
+    row = {"id": id_, "key": f"key-{id_}", "workflow": f"key-{id_}", "kind": "opened", "state": "done", "request": "{}"}
+    row |= {"repo": "example/storefront", "repo_id": 1, "number": id_, "title": TITLES[id_ % len(TITLES)]}
+    row |= {"created_at": now - 50, "due_at": now - 50, "started_at": now - 45, "finished_at": now}
+    return row | {"status": "complete", "head": f"{id_:040x}", "findings": 0, "cost_usd": 0, "turns": 0} | values
+
+
+def call_row(job, **values):
+    row = {"job_id": job["id"], "repo_id": job["repo_id"], "conversation": "part-1", "model": "claude-opus-5-6"}
+    row |= {"day": str(datetime.fromtimestamp(job["started_at"], UTC).date()), "started_at": job["started_at"]}
+    row |= {"finished_at": job["started_at"] + 6, "max_tokens": 16_000, "reserved_usd": 0.45, "cost_usd": 0.05}
+    return row | TOKENS | {"stop_reason": "tool_use"} | values
+
+
+def insert(database, table, *rows):
+    with database.write() as connection:
+        if rows:
+            connection.execute(table.insert(), rows)
+
+
+def seed(database, reviews, days=30, repositories=6):
+    chance, now, sums = random.Random(7), time.time(), defaultdict(Counter)
+    names = [f"example/{name}" for name in REPOS] + [f"example/service-{n}" for n in range(len(REPOS), repositories)]
+    busy = [(0.25 if time.gmtime(now - 86400 * day).tm_wday > 4 else 1) * chance.uniform(0.6, 1) for day in range(days)]
+    ages = [86400 * (day + chance.random()) for day in chance.choices(range(days), busy, k=reviews)]
+    ages.sort(reverse=True)
+    repo_ids = chance.choices(range(1, repositories + 1), [1 / n for n in range(1, repositories + 1)], k=reviews)
+    for first in range(0, reviews, BATCH):
+        rows = {jobs: [], calls: [], findings: []}
+        for index in range(first, min(reviews, first + BATCH)):
+            repo_id = repo_ids[index]
+            job = _review(chance, job_row(index + 1, repo_id=repo_id, repo=names[repo_id - 1]), now - ages[index] - 300)
+            rows[jobs].append(job)
+            rows[calls] += [call_row(job, cost_usd=job["cost_usd"] / job["turns"]) for _ in range(job["turns"])]
+            rows[findings] += [_finding(chance, job, number) for number in range(1, job["findings"] + 1)]
+            sums[repo_id].update(
+                {name: count * job["turns"] for name, count in TOKENS.items()}, cost_usd=job["cost_usd"]
+            )
+        for table, some in rows.items():
+            insert(database, table, *some)
+    insert(database, repos, *({"id": id_, "name": names[id_ - 1], **totals} for id_, totals in sums.items()))
+
+
+def _review(chance, job, start):
+    (status,) = chance.choices(list(STATUSES), STATUSES.values())
+    turns = 0 if status == "skipped" else chance.randint(3, 9)
+    job |= {"status": status, "kind": chance.choice(["opened", "pushed", "pushed", "command"]), "turns": turns}
+    job |= {"cost_usd": turns * chance.uniform(0.03, 0.09), "findings": chance.choice([0, 0, 1, 1, 2, 3]) * bool(turns)}
+    end = start + 1 + turns * chance.uniform(6, 16)
+    return job | {"created_at": start - 1, "due_at": start - 1, "started_at": start, "finished_at": end}
+
+
+def _finding(chance, job, number):
+    (severity,) = chance.choices(["critical", "high", "medium", "low"], [1, 5, 9, 6])
+    (status,) = chance.choices(["fixed", "dismissed", "withdrawn", "open"], [12, 3, 1, 4])
+    return {
+        "repo_id": job["repo_id"],
+        "number": job["number"],
+        "finding": number,
+        "severity": severity,
+        "status": status,
+    }
