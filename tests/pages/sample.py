@@ -49,14 +49,14 @@ def seed(database, reviews, days=30, repositories=6):
     chance, now, sums = random.Random(7), time.time(), defaultdict(Counter)
     names = [f"example/{name}" for name in REPOS] + [f"example/service-{n}" for n in range(len(REPOS), repositories)]
     busy = [(0.25 if time.gmtime(now - 86400 * day).tm_wday > 4 else 1) * chance.uniform(0.6, 1) for day in range(days)]
-    ages = [86400 * (day + chance.random()) for day in chance.choices(range(days), busy, k=reviews)]
-    ages.sort(reverse=True)
+    backs = chance.choices(range(days), busy, k=reviews)
+    starts = sorted(now - now % 86400 * chance.random() - 86400 * back for back in backs)
     repo_ids = chance.choices(range(1, repositories + 1), [1 / n for n in range(1, repositories + 1)], k=reviews)
     for first in range(0, reviews, BATCH):
         rows = {jobs: [], calls: [], findings: []}
         for index in range(first, min(reviews, first + BATCH)):
             repo_id = repo_ids[index]
-            job = _review(chance, job_row(index + 1, repo_id=repo_id, repo=names[repo_id - 1]), now - ages[index] - 300)
+            job = _review(chance, job_row(index + 1, repo_id=repo_id, repo=names[repo_id - 1]), starts[index])
             rows[jobs].append(job)
             rows[calls] += [call_row(job, cost_usd=job["cost_usd"] / job["turns"]) for _ in range(job["turns"])]
             rows[findings] += [_finding(chance, job, number) for number in range(1, job["findings"] + 1)]

@@ -75,7 +75,7 @@ def test_credentials_are_saved_owner_only_and_shown_once(operator, tmp_path):
     done, saved = operator.come_back(), load_server_settings()
     assert (saved.github_app_id, saved.private_key()) == (APP_ID, private_key())
     assert saved.anthropic_api_key.get_secret_value() == KEY
-    assert f"GITHUB_WEBHOOK_SECRET={WEBHOOK_SECRET}" in done.text and done.headers["Cache-Control"] == "no-store"
+    assert f"GITHUB_WEBHOOK_SECRET= {WEBHOOK_SECRET}" in words(done) and done.headers["Cache-Control"] == "no-store"
     assert (tmp_path / "data/credentials.env").stat().st_mode & 0o077 == 0
     assert not list((tmp_path / "data").glob("setup-*"))
     assert (operator.come_back().status_code, operator.client.get(operator.link).status_code) == (404, 404)
@@ -84,9 +84,16 @@ def test_credentials_are_saved_owner_only_and_shown_once(operator, tmp_path):
 
 def test_the_shown_variables_start_a_server_with_no_disk(operator, build, tmp_path):
     operator.submit()
-    shown = dict(re.findall(r"(?m)^([A-Z_]+)=(.+)$", operator.come_back().text))
+    shown = dict(re.findall(r"([A-Z_]+)= (\S+)", words(operator.come_back())))
     assert build(**shown, CHECKREIN_DATA_DIR=str(tmp_path / "new")).config["SETUP_PATH"] is None
     assert load_server_settings().private_key() == private_key()
+
+
+def test_empty_lines_of_an_env_file_do_not_hide_what_was_saved(operator, tmp_path):
+    (tmp_path / ".env").write_text("GITHUB_APP_ID=\nGITHUB_PRIVATE_KEY=\nANTHROPIC_API_KEY=\n")
+    operator.submit()
+    assert "needs no restart" in words(operator.come_back())
+    assert load_server_settings().missing_for_app() == []
 
 
 def test_another_worker_can_finish_what_one_began(operator, build):
@@ -185,7 +192,7 @@ def test_credentials_that_cannot_be_saved_are_still_shown(operator, monkeypatch)
     operator.submit()
     monkeypatch.setattr("os.fsync", full_disk)
     done = words(operator.come_back())
-    assert "No space left on device" in done and f"GITHUB_APP_ID={APP_ID}" in done
+    assert "No space left on device" in done and f"GITHUB_APP_ID= {APP_ID}" in done
 
 
 @pytest.mark.parametrize("secret", ["${HOME}", "$${a:-b}${", "a\"b'c #d", "a\\nb\\", "é\U0001f600\x01", "a\r\nb\tc"])

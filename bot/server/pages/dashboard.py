@@ -107,11 +107,15 @@ class Dashboard:
             return listing.Selection.model_validate({name: value for name, value in request.args.items() if value})
         except ValidationError as error:
             name = error.errors()[0]["loc"][0]
-            abort(self._templates.notice(400, "This link is broken", f"Its value for “{name}” is not valid."))
+            abort(
+                self._templates.notice(
+                    400, "This link is broken", f"Its value for “{name}” is not valid.", leads_home=True
+                )
+            )
 
     def _job(self, job_id: int) -> sa.Row[Any]:
         if not (job := record.find_job(self._database, job_id)):
-            abort(self._templates.notice(404, "No such review", f"This server has no job number {job_id}."))
+            abort(self._templates.notice(404, "No such review", f"There is no job number {job_id}.", leads_home=True))
         return job
 
     def _database_is_away(self, error: Exception) -> Response:

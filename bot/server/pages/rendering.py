@@ -43,8 +43,8 @@ class Templates:
         html = self._environment.get_template(f"{name}.html").render(values)
         return Response(html, http_status, mimetype="text/html")
 
-    def notice(self, http_status: int, heading: str, *paragraphs: str) -> Response:
-        return self.page("notice", http_status, heading=heading, paragraphs=paragraphs)
+    def notice(self, http_status: int, heading: str, *paragraphs: str, leads_home: bool = False) -> Response:
+        return self.page("notice", http_status, heading=heading, paragraphs=paragraphs, leads_home=leads_home)
 
 
 def protect(response: Response) -> Response:
