@@ -1,0 +1,1 @@
+"""The checks of `checkrein doctor`. Each yields notes, and none changes anything."""
