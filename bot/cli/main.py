@@ -4,11 +4,15 @@ import click
 
 from bot import __version__
 from bot.cli.action import action
+from bot.cli.doctor import doctor
+from bot.cli.eval import evaluate
 from bot.cli.review import review
 from bot.cli.serve import serve
 
 
-@click.group(commands=[serve, action, review], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[serve, action, review, doctor, evaluate], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="checkrein")
 def main() -> None:
     """A pull-request reviewer that keeps to its budget and says what it did not review."""

@@ -1,0 +1,39 @@
+"""`checkrein eval`: its options. `evaluation` does the work."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.cli.exits import exit_on_wrong_use
+from bot.cli.review import dollars
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive=False)
+
+
+@click.command("eval", context_settings={"show_default": True})
+@click.argument("cases", type=_FILE)
+@click.option("--model", metavar="ID", help="In place of CHECKREIN_MODEL.")
+@click.option("--effort", type=_EFFORT, help="In place of CHECKREIN_EFFORT.")
+@click.option("--instructions", metavar="TEXT", help="Guidance that is added to the config's.")
+@click.option("--config", type=_FILE, help="A checkrein.yml, in place of the default one and each repository's own.")
+@click.option("--max-budget-usd", default=25.0, callback=dollars, help="Dollars for all cases, over all resumes.")
+@click.option("--case-budget-usd", type=float, callback=dollars, help="In place of CHECKREIN_MAX_BUDGET_USD.")
+@click.option("--max-turns", type=click.IntRange(min=1), help="In place of CHECKREIN_MAX_TURNS.")
+@click.option("--jobs", type=click.IntRange(1, 64), default=4, help="Cases at once.")
+@click.option("--tolerance", type=click.IntRange(min=0), default=3, help="Lines by which a finding may miss a defect.")
+@click.option("--fresh", is_flag=True, help="Forget these cases' saved results and spending, and pay again.")
+@click.option("--format", "format_", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+def evaluate(**options: Any) -> None:
+    """Score reviews against changes whose defects are known.
+
+    CASES is a JSON Lines file; docs/eval.md describes it. Run the same command again to resume.
+
+    Exit status: 0 every review is complete; 2 wrong usage, settings or cases; 3 some are partial or unfinished.
+    """
+    from bot.cli.evaluation.run import Options, run
+
+    with exit_on_wrong_use():
+        sys.exit(run(Options(**options)))

@@ -1,0 +1,1 @@
+"""`checkrein eval`: cases -> commits -> reviews -> scores -> report."""

@@ -1,0 +1,143 @@
+"""The real review of one case, under the settings that are being tried."""
+
+import threading
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import resources
+from typing import Literal
+
+from pydantic import BaseModel
+
+from bot import __version__
+from bot.agent import Control, Event, Model, Outcome, Result, ToolResult
+from bot.cli.evaluation.repositories import Subject
+from bot.cli.evaluation.store import CaseJournal, Store, TotalBudget
+from bot.review.config import Config
+from bot.review.config_file import config_at
+from bot.review.diff import digest
+from bot.review.findings import Finding, Severity
+from bot.review.pipeline import Assignment, review
+from bot.review.reviewer import Reviewer
+from bot.review.source import Side, SourceError
+from bot.settings import Settings
+
+OUT_OF_MONEY = "the total budget cannot carry its next call; a higher --max-budget-usd goes on from here"
+INTERRUPTED = "the evaluation was interrupted"
+
+
+class Reported(BaseModel):
+    path: str
+    start_line: int
+    last_line: int
+    side: Side
+    severity: Severity
+    risk: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Reported":
+        place = finding.place
+        return cls(
+            path=place.old_path or place.path,
+            start_line=place.line,
+            last_line=place.end_line,
+            side=place.side,
+            severity=finding.severity,
+            risk=finding.risk,
+        )
+
+
+class Reviewed(BaseModel):
+    """A partial review hit a limit of its own, and is scored as it is. An unfinished one waits for a resume."""
+
+    status: Literal["complete", "partial", "unfinished"]
+    findings: list[Reported] = []
+    removed: list[Reported] = []  # by the verifier
+    notes: list[str] = []
+    cost_usd: float = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    model: Model
+    config: Config
+    reads_own_config: bool  # each repository's, laid over `config`
+    instructions: str
+
+    @property
+    def key(self) -> str:
+        """All that can change a review, so that no other trial reuses this one's results."""
+        prompts = sorted(resources.files("bot.review").joinpath("prompts").iterdir(), key=lambda file: file.name)
+        chosen = {"provider", "effort", "max_turns", "max_budget_usd", "max_minutes"}
+        return digest(
+            __version__,
+            self.model.id,
+            self.settings.model_dump_json(include=chosen),
+            self.config.model_dump_json(),
+            str(self.reads_own_config),
+            self.instructions,
+            *(file.read_text("utf-8") for file in prompts if file.name.endswith(".md")),
+        )
+
+    def run(self, subject: Subject, store: Store, total: TotalBudget, interrupted: threading.Event) -> Reviewed:
+        journal = CaseJournal(store, subject.key, total)
+        if saved := journal.recall("result"):
+            return Reviewed.model_validate(saved)
+        seconds, started = journal.recall("seconds") or 0, time.monotonic()
+        if total.ran_out or interrupted.is_set():
+            reviewed = Reviewed(status="unfinished", notes=[OUT_OF_MONEY if total.ran_out else INTERRUPTED])
+        else:
+            try:
+                reviewed = self._review(subject, _Watch(journal, interrupted))
+            except SourceError as error:
+                reviewed = Reviewed(status="unfinished", notes=[str(error)])
+            journal.keep("seconds", seconds := seconds + time.monotonic() - started)
+        reviewed.cost_usd, reviewed.seconds = journal.spent(), seconds
+        if reviewed.status != "unfinished":
+            journal.keep("result", reviewed.model_dump())
+        return reviewed
+
+    def _review(self, subject: Subject, watch: "_Watch") -> Reviewed:
+        with closing(subject.source()) as source:
+            own = config_at(source, subject.base, self.config) if self.reads_own_config else None
+            config = own.config if own else self.config
+            config = config.model_copy(update={"instructions": f"{config.instructions}\n\n{self.instructions}".strip()})
+            control, mask = Control(should_stop=watch.reason_to_pause), self.settings.masker()
+            reviewer = Reviewer(self.settings, config, self.model, mask, watch.journal, control, watch)
+            state = review(Assignment(source, subject.base, subject.context()), reviewer)
+        run = state.run
+        assert run
+        if watch.paused_for or watch.fault:
+            return Reviewed(status="unfinished", notes=[watch.paused_for or watch.fault])
+        return Reviewed(
+            status="complete" if run.status == "complete" else "partial",
+            findings=[Reported.of(finding) for finding in state.findings],
+            removed=[watch.reported[each.path, each.line, each.risk] for each in run.refuted],
+            notes=[*dict.fromkeys(gap.reason for gap in run.unreviewed), *run.notes, *(own.problems if own else [])],
+        )
+
+
+class _Watch:
+    """Follows one review, and pauses all of it at the first thing that is not the model's own doing.
+
+    Going on would have the verifier weigh half of the findings, and a resume could not add the rest.
+    """
+
+    def __init__(self, journal: CaseJournal, interrupted: threading.Event) -> None:
+        self.journal, self._interrupted = journal, interrupted
+        self.fault = self.paused_for = ""
+        self.reported: dict[tuple[str, int, str], Reported] = {}  # a run keeps only a refuted finding's first line
+
+    def __call__(self, conversation: str, event: Event) -> None:
+        if isinstance(event, ToolResult) and "finding" in (event.note or {}):
+            finding = Finding.model_validate(event.note["finding"])
+            self.reported[finding.place.path, finding.place.line, finding.risk] = Reported.of(finding)
+        elif isinstance(event, Result) and event.outcome in (Outcome.FAILED, Outcome.UNAVAILABLE):
+            self.fault = event.reason
+
+    def reason_to_pause(self) -> str:
+        outside = OUT_OF_MONEY if self.journal.out_of_money else INTERRUPTED if self._interrupted.is_set() else ""
+        self.paused_for = self.paused_for or self.fault or outside
+        return self.paused_for
