@@ -31,10 +31,20 @@ class ModelFault(Exception):
 _LASTING = {
     401: "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own",
     402: "the model's provider reports a billing problem: check the account's credit",
-    403: "the credentials may not use this model: check their workspace and CHECKREIN_MODEL",
+    403: "the credentials are wrong, or may not use this model: check them, their rights and CHECKREIN_MODEL",
     404: "the provider does not know this model, or has retired it: check CHECKREIN_MODEL",
 }
 _PASSING_IN_STREAM = {"overloaded_error", "api_error", "rate_limit_error", "timeout_error", None}
+_PASSING_IN_STREAM |= {  # Bedrock's names
+    "internalServerException",
+    "modelStreamErrorException",
+    "modelTimeoutException",
+    "serviceUnavailableException",
+    "throttlingException",
+}
+_BEFORE_SENDING = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
+_CLOUD_LIBRARIES = ("botocore.", "google.auth.")
+_NO_CREDENTIALS = "no credentials for the model's provider could be obtained: check the cloud's own, or the profile"
 
 
 def fault_of(error: Exception) -> ModelFault:
@@ -44,17 +54,47 @@ def fault_of(error: Exception) -> ModelFault:
     if isinstance(error, anthropic.APIStatusError):
         return _fault_of_status(error)
     if isinstance(error, anthropic.APIConnectionError):
-        causes = _causes(error)
-        if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
-            return ModelFault("the provider's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE")
-        unsent = {type(cause).__name__ for cause in causes} & {"ConnectError", "ConnectTimeout", "ProxyError"}
-        return ModelFault("the connection to the model's provider failed", passing=True, maybe_billed=not unsent)
-    if isinstance(error, anthropic.CredentialsError):
-        return ModelFault("no credentials for the model's provider could be obtained")
+        return _fault_of_connection(_causes(error))
+    # The cloud clients raise a bare RuntimeError when they find no credentials.
+    found_none = isinstance(error, RuntimeError) and str(error).startswith("Could not resolve")
+    if found_none or isinstance(error, anthropic.CredentialsError) or _is_about_signing_in(error):
+        return ModelFault(_NO_CREDENTIALS)
     # A bare ValueError is malformed tool JSON, and a bare AssertionError a 200 with no events in it.
     unreadable = isinstance(error, ValueError | AssertionError | LookupError | anthropic.APIError)
     message = "the model's reply could not be read" if unreadable else f"the call failed ({type(error).__name__})"
     return ModelFault(message, passing=unreadable, maybe_billed=True)
+
+
+def cannot_count(error: Exception, model: str) -> bool:
+    """Whether counting tokens failed because it is not offered, which says nothing against the model."""
+    status, wording = getattr(error, "status_code", None), str(error).lower()
+    if status == 404:  # for an unknown model, the answer names it
+        return model.lower() not in wording
+    # Bedrock cannot count for every model, and counting is a right of its own there.
+    return status in (405, 501) or "support counting" in wording or "bedrock:counttokens" in wording
+
+
+def _is_about_signing_in(error: BaseException) -> bool:
+    module = type(error).__module__
+    return module.startswith(_CLOUD_LIBRARIES) and module.endswith(".exceptions")
+
+
+def _fault_of_connection(causes: list[BaseException]) -> ModelFault:
+    names, wording = {type(cause).__name__ for cause in causes}, " ".join(map(str, causes))
+    unverified, maybe_billed = "CERTIFICATE_VERIFY_FAILED" in wording, not names & _BEFORE_SENDING
+    if any(map(_is_about_signing_in, causes)):  # the cloud's library makes this connection, with its own settings
+        if unverified:
+            return ModelFault(
+                "the TLS certificate of the cloud's sign-in service could not be verified: "
+                "set AWS_CA_BUNDLE or REQUESTS_CA_BUNDLE"
+            )
+        return ModelFault("the cloud's sign-in service could not be reached", passing=True)
+    if unverified:
+        return ModelFault("the provider's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE")
+    if "ProxyError" in names:
+        return ModelFault("the proxy refused the connection to the model's provider: check HTTPS_PROXY", passing=True)
+    kind = "TLS connection" if "[SSL" in wording else "connection"
+    return ModelFault(f"the {kind} to the model's provider failed", passing=True, maybe_billed=maybe_billed)
 
 
 def _fault_of_status(error: Any) -> ModelFault:
@@ -63,7 +103,7 @@ def _fault_of_status(error: Any) -> ModelFault:
         return ModelFault("the spend limit of the provider's account is reached")
     if status == 200:  # an error event in mid-stream
         return ModelFault("the model's reply broke off", passing=error.type in _PASSING_IN_STREAM, maybe_billed=True)
-    if status in (408, 409, 429) or status >= 500:
+    if status in (408, 409, 424, 429) or status >= 500:  # 424 is Bedrock's for a fault of the model
         return ModelFault(
             f"the model's provider is {'rate-limiting calls' if status == 429 else 'unavailable'} ({status})",
             passing=error.response.headers.get("x-should-retry") != "false",
@@ -77,6 +117,8 @@ def _fault_of_status(error: Any) -> ModelFault:
         return ModelFault(
             "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"
         )
+    if status == 400 and ("model identifier" in wording or "inference profile" in wording):  # Bedrock's 404
+        return ModelFault(_LASTING[404])
     if status == 400 and ("credit" in wording or "usage limit" in wording):
         return ModelFault(_LASTING[402])
     return ModelFault(_LASTING.get(status, f"the model's provider refused the request ({status})"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.agent.events import Replying
-from bot.agent.faults import ModelFault, fault_of
+from bot.agent.faults import ModelFault, cannot_count, fault_of
 from bot.agent.prices import Price, PriceTable, Usage
 from bot.agent.providers import Provider, make_client, model_id
 from bot.agent.tools import sendable
@@ -34,6 +34,7 @@ class Model:
     price: Price
     effort: str = "medium"
     counts_tokens: bool = True  # until the provider turns out to lack the endpoint
+    provider: Provider = "anthropic"
 
     def __post_init__(self) -> None:
         if self.client.max_retries:
@@ -54,21 +55,24 @@ class Model:
         """What is not given, the SDK reads from the environment. Raises `ModelSetupError`."""
         client, id_ = make_client(provider, api_key, base_url, ca_bundle), model_id(provider, name)
         regional = provider == "vertex" and client.region != "global"
-        return cls(client, id_, (prices or PriceTable.load()).price_of(id_, regional), effort)
+        return cls(client, id_, (prices or PriceTable.load()).price_of(id_, regional), effort, provider=provider)
 
-    def check(self) -> None:
-        """Raises `ModelFault` unless the provider accepts the credentials and the model. Free."""
+    def check(self) -> bool:
+        """Raises `ModelFault` if the credentials or the model are refused. False if only a paid call can tell."""
         try:
             if hasattr(self.client, "models"):
                 try:
                     self.client.models.retrieve(self.id, timeout=20)
-                    return
+                    return True
                 except Exception as error:  # the SDK's edge
-                    if getattr(error, "status_code", None) not in (404, 405):  # a gateway may lack the route
+                    if getattr(error, "status_code", None) not in (404, 405, 501):  # a gateway may lack the route
                         raise
             self.client.messages.count_tokens(model=self.id, messages=[{"role": "user", "content": "."}], timeout=20)
         except Exception as error:  # the SDK's edge
+            if cannot_count(error, self.id):
+                return False
             raise fault_of(error) from error
+        return True
 
     def count(self, prompt: Json) -> int | None:
         """The provider's estimate of the prompt's tokens, if it gives one."""
@@ -77,7 +81,7 @@ class Model:
         try:
             return int(self.client.messages.count_tokens(**self._request(prompt), timeout=20).input_tokens)
         except Exception as error:  # noqa: BLE001 - the SDK's edge; the caller has a safe bound without it
-            self.counts_tokens = getattr(error, "status_code", None) not in (404, 405, 501)
+            self.counts_tokens = not cannot_count(error, self.id)
             return None
 
     def call(
@@ -85,7 +89,7 @@ class Model:
     ) -> Generator[Replying, None, Reply]:
         """Raises `ModelFault`. The SDK's timeouts never limit total time, so the stream is read in a thread."""
         news: queue.SimpleQueue[Replying | Reply | Exception] = queue.SimpleQueue()
-        request = self._request(prompt) | {"max_tokens": max_tokens, "cache_control": {"type": "ephemeral"}}
+        request = self._cached(self._request(prompt)) | {"max_tokens": max_tokens}
         deadline, left = time.monotonic() + seconds, threading.Event()
         threading.Thread(target=self._stream, args=(request, seconds, news, left), daemon=True).start()
         try:
@@ -110,6 +114,17 @@ class Model:
             request["thinking"] = {"type": "adaptive", "display": "summarized"}
             request["output_config"] = {"effort": self.effort}
         return request
+
+    def _cached(self, request: Json) -> Json:
+        """Closes a cache entry at the prompt's end. A cloud may refuse the top-level marker, but none on a block."""
+        marker = {"cache_control": {"type": "ephemeral"}}
+        if self.provider == "anthropic":
+            return request | marker
+        messages = list(request["messages"])
+        last = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        *blocks, closing = messages[last]["content"]
+        messages[last] = messages[last] | {"content": [*blocks, closing | marker]}
+        return request | {"messages": messages}
 
     def _stream(self, request: Json, seconds: float, news: "queue.SimpleQueue[Any]", left: threading.Event) -> None:
         import anthropic
@@ -136,13 +151,15 @@ def _reply_of(message: Any) -> Reply:
     used = message.usage
     long_lived = used.cache_creation.ephemeral_1h_input_tokens if used.cache_creation else 0
     usage = Usage(
-        input=used.input_tokens,
-        output=used.output_tokens,
+        input=used.input_tokens or 0,
+        output=used.output_tokens or 0,
         write_5m=max(0, (used.cache_creation_input_tokens or 0) - long_lived),
         write_1h=long_lived,
         read=used.cache_read_input_tokens or 0,
         regional=used.inference_geo not in (None, "", "global", "not_available"),
     )
+    if not (usage.prompt or usage.output):
+        raise ModelFault("the reply counts no tokens, so no budget could hold: check the gateway", maybe_billed=True)
     blocks = [block.to_dict(warnings=False) for block in message.content]
     kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]  # an empty one is a 400
     return Reply(sendable(kept), message.stop_reason, usage)

@@ -12,7 +12,7 @@ from bot.agent.faults import ModelSetupError
 
 REGIONAL_PREMIUM = 1.1
 GOV_CLOUD_PREMIUM = 1.2
-_BEDROCK_ID = re.compile(r"(?:(?P<profile>[a-z-]+)\.)?anthropic\.(?P<model>.+?)(?:-v\d+(?::\d+)?)?")
+_BEDROCK_ID = re.compile(r"(?:arn:[^/]+/)?(?:(?P<profile>[a-z-]+)\.)?anthropic\.(?P<model>.+?)(?:-v\d+(?::\d+)?)?")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,425 @@
+"""The SDK's real clients, with dummy credentials, against loopback stand-ins for each provider."""
+
+import base64
+import datetime
+import ipaddress
+import json
+import os
+import select
+import socket
+import socketserver
+import ssl
+import struct
+import sys
+import threading
+import zlib
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+
+from bot.agent import Agent, Budget, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
+from bot.agent.faults import fault_of
+from bot.github.api import GitHubError
+from bot.github.auth import token_api
+from bot.review.reviewer import connect_model
+from bot.settings import load_settings
+from tests.fakes.app import private_key
+from tests.fakes.claude import KEY, FakeClaude, Say
+from tests.fakes.loopback import Answer, Loopback
+from tests.fakes.processes import free_port
+from tests.fakes.scripts import in_turn
+
+OPUS = "claude-opus-5-6"
+VERTEX_MODELS = "/v1/projects/dummy-project/locations/global/publishers/anthropic/models"
+
+
+class Provider(FakeClaude):
+    """Bedrock's, Vertex's and a bare gateway's routes, in front of the same model."""
+
+    def __init__(self):
+        super().__init__(in_turn(Say(calls=[("add", {"a": 2, "b": 3})]), Say("It is 5.")))
+        self.received, self.answers = [], {}  # answers by the end of a path
+
+    def answer(self, received):
+        path = received.path
+        if answer := next((answer for end, answer in self.answers.items() if path.endswith(end)), None):
+            return answer
+        if path == "/token":
+            return Answer(200, {"access_token": "dummy-google-token", "expires_in": 3600})
+        self.received.append(received)
+        if "count-tokens" in path:
+            return Answer(200, {"inputTokens" if path.startswith("/model/") else "input_tokens": 17})
+        if path.endswith("/invoke-with-response-stream"):
+            lines = self.reply_to(received.json).body.splitlines()
+            return Answer(200, b"".join(aws_event(line[6:]) for line in lines if line.startswith(b"data: ")))
+        if path.endswith(("/v1/messages", ":streamRawPredict")):
+            return self.reply_to(received.json)
+        return Answer(404, {"detail": "Not Found"})
+
+
+def aws_frame(headers, payload):
+    head = b"".join(bytes([len(k)]) + k + b"\7" + struct.pack(">H", len(v)) + v for k, v in headers.items())
+    body = json.dumps(payload).encode()
+    prelude = struct.pack(">II", 16 + len(head) + len(body), len(head))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + head + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def aws_event(data):
+    return aws_frame({b":message-type": b"event", b":event-type": b"chunk"}, {"bytes": base64.b64encode(data).decode()})
+
+
+def aws_exception(name):
+    return Answer(200, aws_frame({b":message-type": b"exception", b":exception-type": name}, {"message": "scripted"}))
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host == "127.0.0.1"
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def provider(variables, tmp_path, monkeypatch, no_waits):
+    with Provider() as provider:
+        account = {
+            "type": "service_account",
+            "project_id": "dummy-project",
+            "client_email": "dummy@example.com",
+            "private_key": private_key(),
+            "token_uri": f"{provider.url}/token",
+        }
+        (tmp_path / "google.json").write_text(json.dumps(account))
+        for name, value in {
+            "ANTHROPIC_BASE_URL": f"{provider.url}/gateway",
+            "ANTHROPIC_BEDROCK_BASE_URL": provider.url,
+            "AWS_ACCESS_KEY_ID": "dummy-id",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "ANTHROPIC_VERTEX_BASE_URL": f"{provider.url}/v1",
+            "ANTHROPIC_VERTEX_PROJECT_ID": "dummy-project",
+            "CLOUD_ML_REGION": "global",
+            "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "google.json"),
+        }.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    def connect(provider="anthropic", model=OPUS, **variables):
+        for name, value in ({"CHECKREIN_PROVIDER": provider, "CHECKREIN_MODEL": model} | variables).items():
+            monkeypatch.setenv(name, str(value))
+        return connect_model(load_settings())
+
+    return connect
+
+
+def add(a: int, b: int) -> str:
+    """Adds two numbers."""
+    return str(a + b)
+
+
+def converse(model, usd=5, retries=0):
+    return list(Agent(model, Budget(usd), "You add.", [add], retries=retries).run(["Be exact.", "Add 2 and 3."]))[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "region", "id_", "usd"),
+    [
+        ("anthropic", OPUS, "eu", OPUS, 4),
+        ("bedrock", OPUS, "", f"global.anthropic.{OPUS}", 4),
+        ("bedrock", f"eu.anthropic.{OPUS}", "", None, 4.4),
+        ("bedrock", f"us-gov.anthropic.{OPUS}", "", None, 4.8),
+        ("bedrock", f"arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.anthropic.{OPUS}", "", None, 4.4),
+        ("bedrock", "claude-haiku-4-5", "", "global.anthropic.claude-haiku-4-5-20251001-v1:0", 1),
+        ("bedrock", "claude-opus-4-6", "", "global.anthropic.claude-opus-4-6-v1", 5),
+        ("vertex", OPUS, "global", OPUS, 4),
+        ("vertex", OPUS, "eu", OPUS, 4.4),
+        ("vertex", "claude-haiku-4-5", "us-east5", "claude-haiku-4-5@20251001", 1.1),
+    ],
+)
+def test_each_provider_has_its_ids_and_premiums(connect, name, model, region, id_, usd):
+    connected = connect(name, model, CLOUD_ML_REGION=region)
+    assert connected.id == (id_ or model)
+    assert connected.price.cost(Usage(input=1_000_000)) == pytest.approx(usd)
+
+
+def test_an_id_that_hides_its_model_needs_a_row_in_the_price_file(connect, tmp_path):
+    arn = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc123"
+    with pytest.raises(ModelSetupError, match="CHECKREIN_PRICES"):
+        connect("bedrock", arn)
+    row = "{input: 3, output: 9, write_5m: 4, write_1h: 6, read: 1, premium: 1.5}"
+    (tmp_path / "prices.yml").write_bytes(f'\ufeffmodels:\r\n\r\n  "{arn}": {row}\r\n'.encode())
+    assert connect("bedrock", arn, CHECKREIN_PRICES="prices.yml").price.cost(Usage(output=10**6)) == 13.5
+
+
+def test_a_price_file_with_a_gap_is_refused_by_name(tmp_path):
+    (tmp_path / "prices.yml").write_text("models: {ours: {input: 3, output: 9}}")
+    with pytest.raises(ModelSetupError, match=r"models\.ours\.write_5m"):
+        PriceTable.load(tmp_path / "prices.yml")
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "path", "authorization", "premium"),
+    [
+        ("anthropic", OPUS, "/gateway/v1/messages", f"Bearer {KEY}", 1),
+        (
+            "bedrock",
+            f"us.anthropic.{OPUS}",
+            f"/model/us.anthropic.{OPUS}/invoke-with-response-stream",
+            "AWS4-HMAC-SHA256 Credential=dummy-id/",
+            1.1,
+        ),
+        ("vertex", OPUS, f"{VERTEX_MODELS}/{OPUS}:streamRawPredict", "Bearer dummy-google-token", 1),
+    ],
+)
+def test_a_conversation_with_a_tool(connect, provider, name, model, path, authorization, premium):
+    result = converse(connect(name, model))
+    assert (result.outcome, result.text, provider.refused) == (Outcome.DONE, "It is 5.", [])
+    assert provider.asked[1].results == [("5", False)]
+    assert result.cost_usd == pytest.approx(provider.bill * premium)
+    assert [each.path for each in provider.received] == [path, path]
+    assert all(each.headers["authorization"].startswith(authorization) for each in provider.received)
+    assert (KEY in str(provider.received)) == (name == "anthropic")
+
+
+@pytest.mark.parametrize("name", ["bedrock", "vertex"])
+def test_a_cloud_gets_the_moving_cache_marker_on_the_last_block(connect, provider, name):
+    converse(connect(name))
+    for asked in provider.asked:
+        assert "cache_control" not in asked.body
+        assert "cache_control" in asked.body["messages"][-1]["content"][-1]
+        assert json.dumps(asked.body).count("cache_control") == 3
+
+
+@pytest.mark.parametrize("name", ["anthropic", "bedrock", "vertex"])
+def test_counting_tokens_confirms_the_model_for_free(connect, provider, name):
+    provider.answers["/v1/messages/count_tokens"] = Answer(200, {"input_tokens": 17})
+    model = connect(name)
+    assert model.check() is True
+    assert model.count({"messages": [{"role": "user", "content": "Hello"}]}) == 17
+    assert provider.asked == []
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("anthropic", Answer(404, b"404 page not found")),
+        ("anthropic", Answer(501, {})),
+        ("bedrock", Answer(400, {"message": "The provided model doesn't support counting tokens."})),
+        ("bedrock", Answer(403, {"message": "User is not authorized to perform: bedrock:CountTokens"})),
+    ],
+)
+def test_a_provider_that_cannot_count_still_works_near_the_budget(connect, provider, name, answer):
+    provider.answers["tokens"] = answer
+    model = connect(name)
+    assert model.check() is False
+    result = converse(model, usd=0.6)
+    assert (result.outcome, model.counts_tokens) == (Outcome.DONE, False)
+
+
+def test_an_unknown_model_is_told_from_a_missing_route(connect, provider):
+    provider.answers["tokens"] = Answer(404, {"error": {"type": "not_found_error", "message": f"model: {OPUS}"}})
+    with pytest.raises(ModelFault, match="CHECKREIN_MODEL"):
+        connect().check()
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "outcome", "reason"),
+    [
+        ("bedrock", Answer(403, {"message": "The security token is invalid."}), Outcome.FAILED, "credentials"),
+        ("bedrock", Answer(400, {"message": "The provided model identifier is invalid."}), Outcome.FAILED, "_MODEL"),
+        ("bedrock", Answer(400, {"message": "Input is too long for requested model."}), Outcome.TRUNCATED, "context"),
+        ("bedrock", Answer(429, {"message": "Too many tokens"}), Outcome.UNAVAILABLE, "rate-limiting"),
+        ("bedrock", Answer(424, {"message": "The model failed"}), Outcome.UNAVAILABLE, "424"),
+        ("vertex", Answer(429, [{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED"}}]), Outcome.UNAVAILABLE, "429"),
+        ("vertex", Answer(404, {"error": {"code": 404, "status": "NOT_FOUND"}}), Outcome.FAILED, "CHECKREIN_MODEL"),
+        ("anthropic", Answer(502, b"<html>Bad gateway</html>"), Outcome.UNAVAILABLE, "502"),
+    ],
+)
+def test_a_refusal_is_explained_and_costs_nothing(connect, provider, name, answer, outcome, reason):
+    provider.answers = dict.fromkeys(("-stream", "Predict", "/messages"), answer)
+    result = converse(connect(name))
+    assert (result.outcome, result.cost_usd) == (outcome, 0)
+    assert reason in result.reason
+
+
+@pytest.mark.parametrize(
+    ("exception", "outcome"), [(b"throttlingException", Outcome.UNAVAILABLE), (b"validationException", Outcome.FAILED)]
+)
+def test_a_fault_in_bedrocks_stream_is_charged_and_passes_or_lasts(connect, provider, exception, outcome):
+    provider.answers["-stream"] = aws_exception(exception)
+    result = converse(connect("bedrock"))
+    assert result.outcome == outcome and result.cost_usd > 0.3
+
+
+def test_a_gateway_that_reports_no_usage_is_not_taken_for_free(connect, provider):
+    message = {"id": "m", "role": "assistant", "content": [], "usage": {"input_tokens": 0, "output_tokens": 0}}
+    events = {
+        "message_start": {"message": message},
+        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 0}},
+        "message_stop": {},
+    }
+    frames = "".join(f"event: {name}\ndata: {json.dumps({'type': name} | rest)}\n\n" for name, rest in events.items())
+    provider.answers["/messages"] = Answer(200, frames.encode(), {"Content-Type": "text/event-stream"})
+    result = converse(connect())
+    assert result.outcome == Outcome.FAILED and "gateway" in result.reason and result.cost_usd > 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("bedrock", {"AWS_SECRET_ACCESS_KEY": "", "AWS_REGION": "eu-west-1"}),  # the SDK keeps a session a region
+        ("vertex", {"GOOGLE_APPLICATION_CREDENTIALS": "missing.json"}),
+        ("vertex", {}),
+    ],
+)
+def test_failing_to_sign_in_costs_nothing(connect, provider, name, wrong):
+    provider.answers["/token"] = Answer(400, {"error": "invalid_grant"})
+    result = converse(connect(name, **wrong))
+    assert (result.outcome, result.cost_usd, provider.received) == (Outcome.FAILED, 0, [])
+    assert "no credentials" in result.reason
+
+
+def test_finding_no_aws_credentials_costs_nothing():
+    fault = fault_of(RuntimeError("Could not resolve AWS credentials from session"))
+    assert "no credentials" in str(fault) and not fault.maybe_billed
+
+
+def test_an_unreachable_sign_in_service_costs_nothing(connect, provider):
+    provider.answers["/token"] = Answer(0)
+    result = converse(connect("vertex"))
+    assert (result.outcome, result.cost_usd) == (Outcome.UNAVAILABLE, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "named"),
+    [
+        ("bedrock", {"AWS_REGION": ""}, "AWS_REGION"),
+        ("bedrock", {"AWS_REGION": "", "AWS_PROFILE": "absent"}, "AWS_PROFILE"),
+        ("vertex", {"CLOUD_ML_REGION": "", "ANTHROPIC_VERTEX_PROJECT_ID": ""}, "CLOUD_ML_REGION and ANTHROPIC_VERTEX"),
+        ("anthropic", {"ANTHROPIC_API_KEY": "", "ANTHROPIC_PROFILE": "absent"}, "ANTHROPIC_API_KEY"),
+        ("anthropic", {"CHECKREIN_CA_BUNDLE": "google.json"}, "CHECKREIN_CA_BUNDLE is not"),
+        ("anthropic", {"HTTPS_PROXY": "gopher://127.0.0.1:1"}, "HTTPS_PROXY"),
+    ],
+)
+def test_a_wrong_setting_is_named(connect, name, wrong, named):
+    with pytest.raises(ModelSetupError, match=named):
+        connect(name, **wrong)
+
+
+@pytest.mark.parametrize(("name", "module"), [("bedrock", "boto3"), ("vertex", "google.auth")])
+def test_a_missing_extra_is_named(connect, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModelSetupError, match=rf"pip install '\.\[{name}\]'"):
+        connect(name)
+
+
+def test_an_empty_variable_counts_as_unset(connect):
+    assert connect(ANTHROPIC_BASE_URL="").client.base_url.host == "api.anthropic.com"
+    assert connect("bedrock", AWS_BEARER_TOKEN_BEDROCK="").client.api_key is None
+
+
+class Secure(Loopback):
+    """Says yes to everything, over TLS with a certificate of its own making."""
+
+    def answer(self, received):
+        return Answer(200, {"id": OPUS, "input_tokens": 1, "inputTokens": 1})
+
+    def use_tls(self, folder):
+        key = serialization.load_pem_private_key(private_key().encode(), None, unsafe_skip_rsa_key_validation=True)
+        name, now = x509.Name.from_rfc4514_string("CN=Test"), datetime.datetime.now(datetime.UTC)
+        day, address = datetime.timedelta(days=1), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+        certificate = (
+            x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+            .add_extension(x509.SubjectAlternativeName([address]), critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        self.bundle, key_file = folder / "bundle.pem", folder / "key.pem"
+        self.bundle.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+        key_file.write_text(private_key())
+        context, accept = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self._server.get_request
+        context.load_cert_chain(self.bundle, key_file)
+
+        def accept_tls():
+            connection, address = accept()
+            return context.wrap_socket(connection, server_side=True), address
+
+        self._server.get_request, self.url = accept_tls, self.url.replace("http:", "https:")
+
+
+@pytest.fixture
+def secure(provider, tmp_path, monkeypatch):
+    with Secure() as secure:
+        secure.use_tls(tmp_path)
+        for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL", "GITHUB_API_URL"):
+            monkeypatch.setenv(name, secure.url)
+        monkeypatch.setenv("GITHUB_TOKEN", "dummy-token")
+        yield secure
+
+
+class Tunnel(socketserver.StreamRequestHandler):
+    def handle(self):
+        target = self.rfile.readline().split()[1].decode()
+        while self.rfile.readline().strip():
+            pass
+        self.server.targets.append(target)
+        self.wfile.write(b"HTTP/1.1 %d Scripted\r\n\r\n" % self.server.status)
+        if self.server.status == 200:
+            with socket.create_connection(("127.0.0.1", int(target.partition(":")[2]))) as far:
+                other = {self.request: far, far: self.request}
+                while (ready := select.select(list(other), [], [], 2)[0]) and (data := ready[0].recv(65536)):
+                    other[ready[0]].sendall(data)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.daemon_threads, proxy.targets, proxy.status = True, [], 200
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.server_address[1]}")
+        yield proxy
+        proxy.shutdown()
+
+
+def test_an_unknown_certificate_is_named_by_both_clients_and_by_doctor(connect, secure, cli):
+    result = converse(connect())
+    assert (result.outcome, result.cost_usd) == (Outcome.FAILED, 0) and "CHECKREIN_CA_BUNDLE" in result.reason
+    with pytest.raises(GitHubError, match="CHECKREIN_CA_BUNDLE"):
+        token_api(load_settings()).get("/rate_limit")
+    assert cli("doctor").stdout.count("TLS certificate could not be verified") == 2
+    assert cli("doctor", CHECKREIN_CA_BUNDLE=str(secure.bundle)).exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["anthropic", "bedrock", "vertex"])
+def test_both_clients_use_the_proxy_and_the_bundle(connect, secure, proxy, name):
+    assert connect(name, CHECKREIN_CA_BUNDLE=secure.bundle).check()
+    assert token_api(load_settings()).get("/rate_limit")
+    assert proxy.targets == [secure.url.removeprefix("https://")] * 2
+
+
+def test_both_clients_obey_no_proxy(connect, secure, proxy):
+    assert connect(CHECKREIN_CA_BUNDLE=secure.bundle, NO_PROXY="127.0.0.1").check()
+    assert token_api(load_settings()).get("/rate_limit")
+    assert proxy.targets == []
+
+
+def test_a_refusing_proxy_is_named_and_costs_nothing(connect, secure, proxy):
+    proxy.status = 407
+    result = converse(connect())
+    assert result.cost_usd == 0 and "HTTPS_PROXY" in result.reason
+
+
+def test_a_closed_port_costs_nothing():
+    result = converse(Model.connect(api_key=KEY, base_url=f"http://127.0.0.1:{free_port()}"))
+    assert (result.outcome, result.cost_usd) == (Outcome.UNAVAILABLE, 0)
