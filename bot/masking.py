@@ -11,6 +11,8 @@ _KEY_SHAPES = re.compile(
     r"""
       -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY(?:\ BLOCK)?-----
         (?: (?:\s|\\[rn]|[\d|+"',-]){0,20} [A-Za-z0-9+/=]{16,} )* (?:[^-]{0,80}-----END\ [A-Z ]{0,30}-----)?
+    | (?<![\w+/]) [A-Za-z0-9+/]{64,70}  # the inside of such a key, when a range of its lines is read
+        (?: [ +"',]{0,4} (?:\r?\n|\\n) [\s\d|+"',-]{0,20}? [A-Za-z0-9+/]{64,70}(?![\w/]) )+
     | sk-ant-[\w-]{16,}
     | \bsk-(?:proj-|svcacct-|admin-)[\w-]{20,} | \bsk-[A-Za-z0-9]{32,}
     | gh[pousr]_[\w.-]{30,} | github_pat_\w{22,}

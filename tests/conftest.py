@@ -1,5 +1,7 @@
 import os
+import socket
 import subprocess
+import sys
 import uuid
 
 import pytest
@@ -26,6 +28,14 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def _only_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", "localhost"):
+        raise socket.gaierror(socket.EAI_NONAME, f"tests may only reach this machine, not {arguments[0]}")
+
+
+sys.addaudithook(_only_loopback)  # every HTTP client looks its address up first, a numeric one too
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from bot.github.api import Api, Json
+from bot.github.manifest import EVENTS
 
-EVENTS = {"pull_request", "issue_comment", "pull_request_review_comment", "pull_request_review_thread"}
-EVENTS |= {"check_run", "check_suite", "merge_group"}
 KEPT_FOR = timedelta(days=3)
 MOST_ATTEMPTS = 6
 

@@ -30,7 +30,11 @@ def render(template: str, **values: Any) -> str:
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("bot.review", "prompts"), undefined=StrictUndefined, trim_blocks=True, auto_reload=False
+        loader=PackageLoader("bot.review", "prompts"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
     )
     environment.filters |= {"data": _data, "name": _name, "passages": _passages, "outline": _outline}
     return environment
