@@ -15,6 +15,7 @@ from bot.review.packing import FINDINGS_MARKER, pack_findings, unpack
 from bot.review.state import Status
 
 MOST_INLINE, MOST_IN_BODY = 30, 40
+HOW_TO_CLOSE = "A push that fixes a finding ticks it in the checklist. To dismiss one, tick its box yourself."
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +23,7 @@ def announce(visit: Visit) -> None:
     """One review for the run's new findings: an edited comment would notify nobody."""
     new = worst_first(finding for finding in visit.state.findings if not finding.announced)
     if new and not _is_announced(visit, new[0], visit.pull.reviews):
-        inline = [finding for finding in new if finding.inline][:MOST_INLINE]
+        inline = [finding for finding in new if finding.anchor][:MOST_INLINE]
         try:
             _post_review(visit, new, inline)
         except GitHubError as error:
@@ -46,7 +47,9 @@ def _post_review(visit: Visit, new: Sequence[Finding], inline: Sequence[Finding]
     )
     shown = checklist.within(described, checklist.MAX_BODY_BYTES - len(marker) - 500)
     rest = [f"The checklist and the check run list {len(others) - len(shown)} more."] * (len(others) > len(shown))
-    text = "\n\n".join([f"Checkrein: {checklist.counted(len(new), 'new finding')} at {visit.head[:7]}.", *shown, *rest])
+    where = f": {len(inline)} inline and {len(others)} below" * bool(inline and others)
+    opening = f"Checkrein has {checklist.counted(len(new), 'new finding')} at {visit.head[:7]}{where}. {HOW_TO_CLOSE}"
+    text = "\n\n".join([opening, *shown, *rest])
     body = {
         "commit_id": visit.head,
         "event": "COMMENT",
@@ -64,10 +67,11 @@ def _post_review(visit: Visit, new: Sequence[Finding], inline: Sequence[Finding]
 
 
 def _comment(finding: Finding) -> Json:
-    place, side = finding.place, "RIGHT" if finding.place.side == "head" else "LEFT"
-    start = {"start_line": place.line, "start_side": side} if place.line < place.end_line else {}
+    assert finding.anchor
+    (first, last), side = finding.anchor, "RIGHT" if finding.place.side == "head" else "LEFT"
+    start = {"start_line": first, "start_side": side} if first < last else {}
     body = f"{pack_findings([finding])}\n{_describe(finding, finding.one_click)}"
-    return {"path": place.path, "line": place.end_line, "side": side, "body": body, **start}
+    return {"path": finding.place.path, "line": last, "side": side, "body": body, **start}
 
 
 def _describe(finding: Finding, one_click: bool) -> str:
@@ -77,7 +81,7 @@ def _describe(finding: Finding, one_click: bool) -> str:
     if finding.suggestion is not None and one_click:
         blocks.append(inert.fenced(finding.suggestion, "suggestion"))
     elif finding.suggestion:
-        blocks.append(inert.quiet_block(finding.suggestion))
+        blocks.append(f"Suggested in place of {finding.place.lines}:\n\n{inert.quiet_block(finding.suggestion)}")
     return "\n\n".join(checklist.within(blocks, checklist.MAX_BODY_BYTES - 10_000))
 
 

@@ -69,13 +69,17 @@ class Change:
         file = self.files.get(path)
         return self.trees[side].entries.get(file.old_path if file and side == "base" else path)
 
+    def blob_of(self, path: str) -> str | None:
+        return self.trees["head"].blob_of(path)
+
     def lines(self, blob: str) -> list[str]:
         return lines_of(text_of(self.source.blob(blob)))
 
-    def can_anchor(self, path: str, side: Side, first: int, last: int) -> bool:
-        """Whether the host would take an inline comment on these lines: both ends must lie in one of its hunks."""
+    def anchor(self, path: str, side: Side, first: int, last: int) -> tuple[int, int] | None:
+        """Those of these lines on which the host would take an inline comment: they must lie in one of its hunks."""
         spans = [new if side == "head" else old for old, new in self.files[path].anchors] if path in self.files else []
-        return any(first in span and last in span for span in spans)
+        shared = max((range(max(first, s.start), min(last + 1, s.stop)) for s in spans), key=len, default=None)
+        return (shared[0], shared[-1]) if shared else None
 
     def since(self, commit: str, paths: Iterable[str]) -> dict[str, list[Hunk]]:
         """What happened to these files between an earlier head and this one, by their paths at this head."""

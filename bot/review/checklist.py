@@ -123,7 +123,7 @@ def _by_reason(gaps: Sequence[Gap], total: int, room: int) -> str:
     rows, named = [], 0
     for reason, paths in list(groups.items())[:10]:
         kept = within(paths, room // min(10, len(groups)))
-        rows.append(f"- {', '.join(kept) or counted(len(paths), 'file')}: {inert.inline(reason)}.")
+        rows.append(f"- {', '.join(kept) or counted(len(paths), 'file')}: {inert.inline(f'{reason}.')}")
         named += len(kept)
     return "\n".join(rows + [f"- and {total - named} more"] * (total > named))
 

@@ -69,8 +69,12 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
         then, its_base = change.source.tree(coverage.head), change.source.tree(coverage.base)
         changed_then = {*coverage.hunks, *(path for path, _ in then.entries.items() ^ its_base.entries.items())}
         since = dict.fromkeys(changed_then - whole, coverage.head) | since
+        seen_then = {then.blob_of(path) for path in changed_then}
+        for file in change.reviewable:  # in a file that only now joins the change, every added line is new
+            if changed_then.isdisjoint((file.path, file.old_path)) and change.blob_of(file.path) not in seen_then:
+                scope.new_lines[file.path] = _added(file.hunks)
     files, renames = change.files, change.renames
-    moved = {change.trees["head"].blob_of(path) for path, file in files.items() if file.status == "added"}
+    moved = {change.blob_of(path) for path, file in files.items() if file.status == "added"}
     shown = defaultdict(list)
     for hunk in scope.hunks:
         shown[hunk.path].append(hunk)
@@ -84,13 +88,17 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
             and (change.entry(path) or path in renames or then.blob_of(path) not in moved)
         ]
         for path, hunks in change.since(commit, paths).items():
-            scope.new_lines[path] = {line.new for hunk in hunks for line in hunk.lines if line.tag == "+"}
+            scope.new_lines[path] = _added(hunks)
             if (path in coverage.hunks or path in coverage.digests) and path not in coverage.unfinished:
                 scope.finished_before.add(path)
             lost_nothing = path in coverage.hunks and scope.reviewed.issuperset(coverage.hunks[path])
             if path in coverage.taken_back or not lost_nothing:
                 scope.hunks += in_pieces(_not_shown_by(shown[path], hunks))
                 scope.taken_back_since[path] = commit
+
+
+def _added(hunks: Iterable[Hunk]) -> set[int]:
+    return {line.new for hunk in hunks for line in hunk.lines if line.tag == "+"}
 
 
 def _not_shown_by(shown: Sequence[Hunk], hunks: Iterable[Hunk]) -> Iterable[Hunk]:

@@ -40,6 +40,10 @@ class Place(Record):
         same_file = (self.path, self.side) == (other.path, other.side) and not (self.gone or other.gone)
         return same_file and self.line <= other.end_line and other.line <= self.end_line
 
+    @property
+    def lines(self) -> str:
+        return f"lines {self.line}-{self.end_line}" if self.line < self.end_line else f"line {self.line}"
+
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
 
@@ -67,7 +71,7 @@ class Finding(Record):
     thread_resolved: bool = False  # as last seen, so that only a change counts
     suggestion: str | None = Field(None, max_length=MAX_SUGGESTION)
     one_click: bool = False
-    inline: bool = False
+    anchor: tuple[LineNumber, LineNumber] | None = None  # the first and last line of its inline comment
 
     @property
     def id(self) -> str:

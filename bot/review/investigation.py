@@ -49,16 +49,15 @@ class Investigation:
 
     def verify(self, name: str, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
         """Those that stand, verified or not, and those that were refuted."""
-        # Ids follow the order of reporting, so that a resumed conversation's verdicts find their findings again.
-        claims = {id(finding): Claim(f"N{number}", finding) for number, finding in enumerate(findings, 1)}
-        batches = list(_batched([claims[id(finding)] for finding in worst_first(findings)]))
+        # The order is stable, so a resumed conversation's verdicts find their findings again.
+        claims = [Claim(f"N{number}", finding) for number, finding in enumerate(worst_first(findings), 1)]
         answers = side_by_side(
-            lambda each: self.verifier.check(f"{name}-verify-{each[0]}", each[1]), enumerate(batches, 1)
+            lambda each: self.verifier.check(f"{name}-verify-{each[0]}", each[1]), enumerate(_batched(claims), 1)
         )
         verdicts = {id_: verdict for _, batch in answers for id_, verdict in batch.items()}
         standing: list[Finding] = []
         refuted: list[Finding] = []
-        for claim in claims.values():
+        for claim in claims:
             verdict = verdicts.get(claim.id)
             claim.finding.verified, claim.finding.evidence = bool(verdict), verdict.evidence if verdict else ""
             (refuted if verdict and not verdict.holds else standing).append(claim.finding)

@@ -67,7 +67,7 @@ def fitted(state: State) -> State:
 
 def _shrink(state: State) -> Iterator[None]:
     for finding in filter(lambda finding: finding.announced, state.findings):
-        finding.suggestion, finding.one_click, finding.inline = None, False, False
+        finding.suggestion, finding.one_click, finding.anchor = None, False, None
         finding.detail = finding.detail[:600] if finding.status in ("open", "fixed") else ""
     if run := state.run:
         run.unreviewed, run.skipped, run.refuted = run.unreviewed[:LISTED], run.skipped[:LISTED], run.refuted[:LISTED]

@@ -28,7 +28,8 @@ def add_findings(state: State, found: Sequence[Finding], change: Change) -> None
             continue
         state.last_number += 1
         new.number, new.upheld_at = state.last_number, change.head
-        new.inline = change.can_anchor(place.path, place.side, place.line, place.end_line)
+        new.anchor = change.anchor(place.path, place.side, place.line, place.end_line)
+        new.one_click = new.one_click and new.anchor == (place.line, place.end_line)
         state.findings.append(new)
 
 

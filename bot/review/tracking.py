@@ -89,7 +89,7 @@ def _in_another_file(place: Place, change: Change) -> tuple[str, int] | None:
     except SourceError:
         before = None
     for file in change.reviewable:
-        blob = change.trees["head"].blob_of(file.path)
+        blob = change.blob_of(file.path)
         if blob == place.blob:
             return file.path, place.line
         if not blob or file.path == place.path or (before and before.blob_of(file.path) == blob):

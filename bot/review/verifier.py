@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from bot.agent import Event, Result, Tool, ToolError, ToolOutput, ToolResult
 from bot.masking import one_line
 from bot.review.context import BaseFiles
-from bot.review.diff import Hunk, as_ranges, in_pieces, show, visible
+from bot.review.diff import Hunk, Line, as_ranges, in_pieces, numbered, show
 from bot.review.findings import MAX_REASON, Finding, Fix, code_digest, squeezed
 from bot.review.grounding import Shown, locate, matches
 from bot.review.prompting import render
@@ -105,17 +105,17 @@ class Verifier:
                 _, _, lines = self.reader.open(path, side)
             except ToolError:
                 continue
-            file, tag = self.reader.change.files.get(path), "+" if side == "head" else "-"
-            diff = [line for hunk in (file.hunks if file else []) for line in hunk.lines if line.tag == tag]
-            changed = {line.new if side == "head" else line.old for line in diff}
             ranges = as_ranges(n for n in numbers - hearing.shown.of(path, side) if n <= len(lines))
             hearing.shown.add(path, side, ranges)
-            blocks = [
-                "\n".join(f"{tag if n in changed else ' '}{n}|{_cut(lines[n - 1])}" for n in range(first, last + 1))
-                for first, last in ranges
-            ]
+            file = self.reader.change.files.get(path)
+            diff = [line for hunk in (file.hunks if file else []) for line in hunk.lines if line.tag != " "]
+            # Beside a push's diff, the change's own removed lines would pass for the push's.
+            diff = [line for line in diff if line.tag == "+" or side == "base" or not hearing.pushed]
+            blocks = [_excerpt(lines, range(first, last + 1), side, diff) for first, last in ranges]
+            removed = (line.old for block in blocks for line in block if line.tag == "-")
+            hearing.shown.add(path, "base", as_ranges(removed))
             if blocks:
-                excerpts[path, side] = "\n@@\n".join(blocks)
+                excerpts[path, side] = "\n@@\n".join("\n".join(map(_cut, block)) for block in blocks)
         return excerpts
 
     def _record(self, given: GiveVerdict, hearing: _Hearing) -> ToolOutput:
@@ -165,8 +165,20 @@ class Verifier:
         )
 
 
-def _cut(line: str) -> str:
-    return visible(line[:LONGEST_LINE]) + "[Cut. search shows any part.]" * (len(line) > LONGEST_LINE)
+def _excerpt(lines: Sequence[str], numbers: range, side: Side, diff: Sequence[Line]) -> list[Line]:
+    """These lines of one side, tagged as in the diff. The head's have the removed lines between them."""
+    if side == "base":
+        removed = {line.old for line in diff if line.tag == "-"}
+        return [Line("-" if n in removed else " ", n, n, lines[n - 1]) for n in numbers]
+    added = {line.new for line in diff if line.tag == "+"}
+    gone = [line for line in diff if line.tag == "-" and line.new in numbers][:LONGEST_EXCERPT]
+    kept = [Line("+" if n in added else " ", n, n, lines[n - 1]) for n in numbers]
+    return sorted(gone + kept, key=lambda line: line.new)
+
+
+def _cut(line: Line) -> str:
+    mark = "[Cut. search shows any part.]" * (len(line.text) > LONGEST_LINE)
+    return numbered(line._replace(text=line.text[:LONGEST_LINE])) + mark
 
 
 def _body_size(hunks: Mapping[str, Sequence[Hunk]]) -> int:

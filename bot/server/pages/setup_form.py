@@ -60,8 +60,7 @@ class SetupForm:
             return "Give an API key."
         try:
             model = connect_model(settings)
-            if not self.skips_model_check:
-                model.check()
+            self.skips_model_check = self.skips_model_check or not model.check()  # a gateway may offer no free check
         except (ModelFault, ModelSetupError) as error:
             self.model_check_failed = isinstance(error, ModelFault)
             return f"The check failed: {error}.{advice}"
