@@ -1,6 +1,5 @@
 import os
 import socket
-import subprocess
 import sys
 import uuid
 
@@ -19,6 +18,7 @@ from bot.github.host import Host, News
 from bot.review.config import Config
 from bot.settings import load_settings
 from tests.fakes import processes
+from tests.fakes.checkout import Checkout
 from tests.fakes.claude import KEY, FakeClaude
 from tests.fakes.github import FakeGitHub
 from tests.fakes.repository import BOT
@@ -154,35 +154,6 @@ def postgres():
 def database_url(request):
     """DATABASE_URL for a new database of each kind. Empty means SQLite in the data folder."""
     return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else ""
-
-
-class Checkout:
-    def __init__(self, folder):
-        self.folder = folder
-        folder.mkdir()
-        self.git("init", "-b", "main")
-
-    def git(self, *arguments):
-        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
-        return (
-            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
-            .stdout.decode(errors="replace")
-            .strip()
-        )
-
-    def write(self, files):
-        for path, content in files.items():
-            file = self.folder / path
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.unlink(missing_ok=True)
-            if content is not None:
-                file.write_bytes(content.encode() if isinstance(content, str) else content)
-
-    def commit(self, files):
-        self.write(files)
-        self.git("add", "--all")
-        self.git("commit", "--allow-empty", "-m", "A commit")
-        return self.git("rev-parse", "HEAD")
 
 
 @pytest.fixture

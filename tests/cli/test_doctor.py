@@ -244,3 +244,7 @@ def test_live_tells_a_miss_from_a_failure(cli, claude):
     claude.script = lambda asked: Fail(400, "invalid_request_error", "Your credit balance is too low")
     done = cli("doctor", "--live")
     assert done.exit_code == 2 and "billing" in notes(done, "problem")[0]
+
+
+def test_it_checks_for_exactly_the_permissions_that_the_set_up_asks_for():
+    assert {need.name: need.access for need in NEEDS if need.access} == PERMISSIONS

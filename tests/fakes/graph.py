@@ -2,12 +2,10 @@
 
 import re
 
-from tests.fakes.repository import BOT
-
 
 def answer_query(hub, query, variables, viewer):
     if query.lstrip().startswith("mutation"):
-        return _resolve(hub, variables["id"], None if "unresolve" in query else BOT)
+        return _resolve(hub, variables["id"], None if "unresolve" in query else viewer)
     repo = hub.repos.get(f"{variables['owner']}/{variables['name']}")
     if repo and "tip" in variables:
         files = repo.trees[repo.main]

@@ -80,6 +80,19 @@ def finder_does(*replies, forever=None):
     return script
 
 
+class Meanwhile(Reviewing):
+    """Reviews as usual, while someone does `act` during the first call."""
+
+    def __init__(self, act):
+        super().__init__()
+        self._acts = [act]
+
+    def __call__(self, asked):
+        while self._acts:
+            self._acts.pop()()
+        return super().__call__(asked)
+
+
 class Pause:
     """Holds the first reply for which `when` is true, until `resume` is set."""
 

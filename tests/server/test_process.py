@@ -1,7 +1,66 @@
-from tests.fakes.processes import wait_for
+import signal
+import sys
+from pathlib import Path
+
+import requests
+
+from tests.fakes.processes import free_port, wait_for
+from tests.fakes.scripts import BROKEN, PROJECT, Pause, Reviewing
+
+ROOT = Path(__file__).parents[2]
 
 
-def test_a_delivery_ends_in_a_review(serve, github, pr):
-    serve()
-    assert github.deliver(pr.opened()) == 202
+def test_gunicorn_serves_the_app_and_asks_for_what_it_missed(serve, github, pr):
+    port = free_port()
+    assert github.deliver(pr.opened(), f"http://127.0.0.1:{port}/webhook") == 0
+    options = ["--config", ROOT / "gunicorn.conf.py", "--pythonpath", ROOT, "--bind", f"127.0.0.1:{port}"]
+    server = serve(port, [sys.executable, "-m", "gunicorn", "app:app", *options])
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
+    wait_for(lambda: f'"delivery": "{github.deliveries[0]["guid"]}", "pull": "acme/store#1"' in server.log)
+
+
+def test_after_a_kill_only_the_call_in_flight_is_paid_again(serve, github, pr, claude):
+    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 2)
+    server = serve()
+    github.deliver(pr.opened())
+    assert claude.script.reached.wait(30)
+    server.kill()
+    claude.script.resume.set()
+    serve()
+    assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
+    assert [asked.turn for asked in claude.asked] == [0, 1, 2, 2, 0]
+    assert (len(pr.comments), len(pr.reviews), len(pr.checks)) == (1, 1, 1)
+
+
+def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(serve, postgres, github, pr, claude):
+    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 1)
+    shared = {"DATABASE_URL": postgres.new_database(), "CHECKREIN_LEASE_SECONDS": "600"}
+    first = serve(**shared)
+    github.deliver(pr.opened())
+    assert claude.script.reached.wait(30)
+    second = serve(**shared)
+    first.process.send_signal(signal.SIGTERM)
+    assert first.process.wait(30) == 0
+    assert wait_for(lambda: pr.verdict) == ("Complete", "neutral") and len(pr.checks) == 1
+    claude.script.resume.set()
+    postgres.stop()
+    try:
+        assert github.deliver(pr.comment("/review")) == 503 == requests.get(f"{second.url}/healthz").status_code
+    finally:
+        postgres.start()
+
+
+def test_stop_does_not_wait_in_line_and_a_burst_starves_no_other_repository(serve, github, pr, claude):
+    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 1)
+    serve(CHECKREIN_CONCURRENCY="1")
+    github.deliver(pr.opened())
+    assert claude.script.reached.wait(30)
+    burst, other = [pr.repo.open(BROKEN) for _ in range(20)], github.repository("acme/other", PROJECT).open(BROKEN)
+    for event in (*(each.opened() for each in burst), other.opened(), pr.comment("/review stop")):
+        github.deliver(event)
+    wait_for(lambda: pr.reactions)
+    assert len(claude.asked) == 2
+    claude.script.resume.set()
+    assert wait_for(lambda: pr.verdict) == ("Stopped", "cancelled") and len(pr.items()) == 1
+    wait_for(lambda: other.checks)
+    assert not burst[-1].verdict

@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from bot.review.packing import unpack
+from tests.fakes.claude import Fail, Say
+from tests.fakes.repository import post
+from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, finder_does
+
+
+@pytest.fixture
+def action(cli, github):
+    def action(event, **more):
+        Path("event.json").write_text(json.dumps(event[1]))
+        files = {"GITHUB_EVENT_PATH": "event.json", "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
+        return cli("action", **{"GITHUB_EVENT_NAME": event[0], "GITHUB_TOKEN": github.token(), **files, **more})
+
+    return action
+
+
+def outputs():
+    return dict(line.split("=") for line in Path("outputs").read_text().splitlines())
+
+
+def test_it_reviews_and_writes_its_outputs_and_summary(action, pr, github, claude):
+    assert action(pr.opened(), GITHUB_API_URL=f"{github.url}/api/v3").exit_code == 0
+    assert outputs() == {"status": "complete", "findings": "1", "cost-usd": f"{claude.bill:.4f}"}
+    assert pr.items()[0] in Path("summary").read_text()
+
+
+@pytest.mark.parametrize(
+    ("config", "script", "status", "exit_code"),
+    [
+        ("fail_on: high", Reviewing(), "complete", 1),
+        ("max_budget_usd: 0.01", Reviewing(), "partial", 0),
+        ("max_budget_usd: 0.01\nfail_on: high", Reviewing(), "partial", 3),
+        ("", lambda asked: Fail(401), "failed", 3),
+        ("auto: false\nfail_on: high", Reviewing(), "skipped", 0),
+    ],
+)
+def test_its_exit_status(action, repo, claude, config, script, status, exit_code):
+    repo.commit({".github/checkrein.yml": config})
+    claude.script = script
+    assert (action(repo.open(BROKEN).opened()).exit_code, outputs()["status"]) == (exit_code, status)
+
+
+def test_without_secrets_a_fork_passes_with_advice_and_ones_own_branch_fails(action, repo):
+    assert action(repo.open(BROKEN, fork=True).opened(), ANTHROPIC_API_KEY="").exit_code == 0
+    assert "`/review`" in Path("summary").read_text()
+    own = action(repo.open(BROKEN).opened(), ANTHROPIC_API_KEY="")
+    assert own.exit_code == 2 and "ANTHROPIC_API_KEY" in own.stderr
+
+
+def test_without_the_right_to_write_checks_it_still_posts(action, pr, github):
+    github.permissions["checks"] = "read"
+    assert action(pr.opened()).exit_code == 0 and len(pr.items()) == 1
+
+
+def test_nothing_becomes_a_runner_command(action, pr, claude):
+    claude.script = finder_does(Say(calls=[("read_file", {"path": "a\n::add-mask::b ##[error]c"})]))
+    log = action(pr.opened()).output
+    assert "add-mask" in log and "::" not in log and "##[" not in log
+
+
+def test_it_finds_its_checklist_on_any_page_and_touches_no_other(run, pr):
+    pr.comments += [post("stranger", "Chatter") for _ in range(120)]
+    run(pr.opened(), action=True)
+    pr.comments.append(forged := post("stranger", pr.checklist_comment["body"].replace("- [ ]", "- [x]")))
+    run(pr.push(NOISY), action=True)
+    assert len(pr.items()) == 2 and forged["editor"] is None
+
+
+def test_it_catches_up_on_the_events_whose_runs_were_dropped(run, pr):
+    run(pr.opened(), action=True)
+    pr.push(NOISY), pr.tick("F1"), pr.comment("/review help")
+    last = pr.comment("/review dismiss F9")
+    for _ in range(2):
+        run(last, action=True)
+    assert [item[-2:] for item in pr.items()] == ["F2"] and len(pr.answers) == len(pr.reactions) == 2
+
+
+def test_it_looks_for_a_stop_itself(run, pr, claude, monkeypatch):
+    monkeypatch.setattr("bot.github.watch.SHORTEST_POLL", 0)
+    claude.script = Meanwhile(lambda: pr.comment("/review stop"))
+    run(pr.opened(), action=True)
+    assert pr.verdict == ("Stopped", "cancelled")
+
+
+def test_it_charges_its_allowance_in_advance_and_settles_at_the_end(run, pr, claude):
+    held = []
+    claude.script = Meanwhile(lambda: held.append(unpack(pr.checklist_comment["body"]).held_usd))
+    run(pr.opened(), action=True)
+    state = unpack(pr.checklist_comment["body"])
+    assert (held, state.held_usd, state.spent_usd) == ([5], 0, pytest.approx(claude.bill))

@@ -1,0 +1,113 @@
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.claude import KEY, Fail, Say
+from tests.fakes.processes import CHECKREIN
+from tests.fakes.scripts import BROKEN, LAST_ITEM, NOISY, ORDERS, STOCK, Pause, Reviewing, finder_does, modules
+
+
+def test_the_result_goes_to_stdout_and_the_progress_to_stderr(cli, checkout):
+    before = checkout.git("status", "--porcelain")
+    result = cli("review")
+    assert result.exit_code == 0 and f"- [ ] (high) {STOCK}:5 : {LAST_ITEM['risk']} · F1" in result.stdout
+    assert f"read_file {STOCK}" in result.stderr and "so far" in result.stderr
+    assert checkout.git("status", "--porcelain") == before
+
+
+def test_committed_uncommitted_and_new_work_is_reviewed_but_nothing_ignored(cli, checkout, claude):
+    checkout.commit({".gitignore": ".env\n"})
+    checkout.write(NOISY | {"new.py": "x = 1\n", ".env": "PRIVATE=1\n"})
+    (checkout.folder / "link").symlink_to(".env")
+    claude.script = finder_does(Say(calls=[("read_file", {"path": path}) for path in (".env", "link")]))
+    cli("review")
+    assert all(f'<diff path="{path}"' in claude.finder_tasks[0] for path in (STOCK, ORDERS, "new.py"))
+    assert "PRIVATE" not in str(claude.asked[-1].body)
+
+
+def test_named_files_are_reviewed_whole(cli, checkout, claude):
+    cli("review", ORDERS)
+    assert "+1|from store.stock" in claude.finder_tasks[0] and STOCK not in claude.finder_tasks[0]
+
+
+def test_json_has_the_promised_fields(cli, checkout, claude):
+    report = json.loads(cli("review", "--format", "json").stdout)
+    expected = {"status": "complete", "cost_usd": pytest.approx(claude.bill, abs=1e-6), "turns": 4, "unreviewed": []}
+    assert {key: report[key] for key in expected} == expected
+    assert report["findings"][0].items() >= {"id": "F1", "path": STOCK, "line": 5, "severity": "high"}.items()
+
+
+def test_a_sarif_fingerprint_survives_moving_and_rewording(cli, checkout, claude):
+    def result():
+        log = json.loads(cli("review", "--format", "sarif").stdout)
+        assert log["version"] == "2.1.0"
+        return log["runs"][0]["results"][0]
+
+    before = result()
+    checkout.write({STOCK: "\n" + BROKEN[STOCK]})
+    claude.script = Reviewing([LAST_ITEM | {"risk": "In other words"}])
+    after = result()
+    assert after["partialFingerprints"] == before["partialFingerprints"] and after["level"] == "error"
+    assert after["locations"][0]["physicalLocation"]["region"]["startLine"] == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exit_code"),
+    [
+        ("--fail-on HIGH", 1),
+        ("--fail-on critical", 0),
+        ("--max-turns 1", 3),
+        ("--max-budget-usd 0.01", 3),
+        ("--max-budget-usd nan", 2),
+        ("--allowed-tools shell", 2),
+        ("--base nowhere", 2),
+        ("--post", 2),
+        ("missing.py", 2),
+        ("../outside.py", 2),
+        ("https://elsewhere.example/acme/store/pull/1", 2),
+    ],
+)
+def test_the_exit_status(cli, checkout, arguments, exit_code):
+    assert cli("review", *arguments.split()).exit_code == exit_code
+
+
+def test_a_failed_review_says_why(cli, checkout, claude):
+    claude.script = lambda asked: Fail(402)
+    result = cli("review")
+    assert result.exit_code == 3 and f"Not reviewed: {STOCK}: the model's provider reports a billing" in result.stdout
+
+
+def test_an_estimate_needs_no_key_and_prints_the_plan(cli, checkout, claude):
+    checkout.write(modules(120))
+    printed = cli("review", "--estimate", ANTHROPIC_API_KEY="").stdout
+    assert "Part 2:" in printed and printed.count(".py\n") == 121 and not claude.asked
+
+
+def test_the_trace_is_private_and_masked_and_the_terminal_gets_no_escape(cli, checkout, claude):
+    checkout.write({"conf.py": f"KEY = '{KEY}'\n"})
+    claude.script = Reviewing([LAST_ITEM | {"detail": "\x1b[2J"}], summary=f"\x1b]0;{KEY}")
+    output, trace = cli("review", "--trace", "../trace.jsonl").output, Path("../trace.jsonl")
+    kinds = {json.loads(line)["event"] for line in trace.read_text().splitlines()}
+    assert kinds >= {"Opening", "Thinking", "ToolCall", "ToolResult", "TurnUsage", "Result"}
+    assert KEY not in output + trace.read_text() and "\x1b" not in output and trace.stat().st_mode & 0o077 == 0
+
+
+def test_a_pull_request_is_posted_to_only_with_post(cli, pr, github):
+    token = github.token("owner")
+    assert LAST_ITEM["risk"] in cli("review", "acme/store#1", GITHUB_TOKEN=token).stdout and pr.comments == []
+    for _ in range(2):
+        assert cli("review", f"{github.url}/acme/store/pull/1/files", "--post", GITHUB_TOKEN=token).exit_code == 0
+    assert len(pr.comments) == len(pr.threads) == 1
+
+
+def test_ctrl_c_prints_what_was_found_so_far(checkout, claude):
+    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 2)
+    process = subprocess.Popen([CHECKREIN, "review"], stdout=subprocess.PIPE, text=True)
+    assert claude.script.reached.wait(60)
+    process.send_signal(signal.SIGINT)
+    printed, _ = process.communicate(timeout=30)
+    claude.script.resume.set()
+    assert process.returncode == 3 and f"{LAST_ITEM['risk']} · F1 · unverified" in printed

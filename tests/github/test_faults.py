@@ -1,0 +1,78 @@
+import time
+
+import pytest
+
+from bot.github.api import Api, Connections, GitHubError
+from bot.github.auth import InstallationToken, app_api
+from bot.settings import load_settings
+from tests.fakes.processes import app_environment
+
+WRITES = ["POST .*/check-runs", "POST .*/reviews", "POST .*/comments", "PATCH .*/check-runs"]
+
+
+@pytest.mark.parametrize("request_", [*WRITES, "POST /graphql", "GET .*/compare"])
+@pytest.mark.parametrize(("status", "stored"), [(502, False), (502, True), (0, False), (0, True)])
+def test_a_request_that_fails_before_or_after_it_took_effect_happens_once(run, pr, github, request_, status, stored):
+    github.fail(request_, status, stored=stored, times=2)
+    run(pr.opened())
+    assert (len(pr.comments), len(pr.reviews), len(pr.threads), len(pr.checks)) == (1, 1, 1, 1)
+    assert pr.verdict == ("Complete", "neutral")
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "wait"),
+    [(429, lambda: {"retry-after": 7}, 7), (403, lambda: {}, 60), (403, lambda: exhausted_for(30), 31)],
+)
+def test_both_kinds_of_rate_limit_are_waited_out(run, pr, github, no_waits, status, headers, wait):
+    github.fail("POST /graphql", status, {"message": "You have exceeded a rate limit"}, headers())
+    run(pr.opened())
+    assert no_waits == [pytest.approx(wait, abs=5)] and pr.verdict == ("Complete", "neutral")
+
+
+def exhausted_for(seconds):
+    return {"x-ratelimit-remaining": 0, "x-ratelimit-reset": int(time.time()) + seconds}
+
+
+def test_a_long_rate_limit_is_left_to_the_caller(run, pr, github, no_waits):
+    github.fail("POST /graphql", 403, headers=exhausted_for(3000))
+    with pytest.raises(GitHubError) as error:
+        run(pr.opened(), last_try=False)
+    assert error.value.retry_after > 2900 and no_waits == []
+
+
+def test_refused_inline_comments_go_into_the_reviews_body(run, pr, github):
+    github.fail("POST .*/reviews", 422)
+    run(pr.opened())
+    assert pr.threads == [] and "The last item cannot be sold" in pr.reviews[0]["body"]
+
+
+def test_a_write_follows_a_redirect(run, pr, github):
+    github.fail("POST .*/comments", 307, headers={"Location": f"{github.url}/repos/acme/store/issues/1/comments"})
+    run(pr.opened())
+    assert len(pr.items()) == 1
+
+
+@pytest.mark.parametrize("request_", ["GET .*/compare", "GET .*/trees"])
+def test_a_change_that_cannot_be_read_is_a_failed_review(run, pr, github, request_):
+    github.fail(request_, times=99)
+    run(pr.opened())
+    assert pr.verdict == ("Failed", "neutral") and "could not be read" in pr.checklist
+    assert "127.0.0.1" not in pr.checklist
+
+
+def test_a_pull_request_that_cannot_be_read_does_not_pass(run, pr, github):
+    github.fail("POST /graphql", times=99)
+    with pytest.raises(GitHubError):
+        run(pr.opened())
+    assert pr.verdict == ("Failed", "action_required")
+
+
+def test_a_token_that_lapses_is_renewed(pr, github, monkeypatch):
+    for name, value in app_environment().items():
+        monkeypatch.setenv(name, value)
+    settings = load_settings()
+    api = Api(Connections(settings), InstallationToken(app_api(settings), 1, pr.repo.id))
+    for _ in range(2):
+        assert api.get("/repos/acme/store/collaborators/owner/permission") == {"permission": "write"}
+        github.tokens.clear()
+    assert github.count("access_tokens") == 2

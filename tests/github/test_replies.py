@@ -1,0 +1,45 @@
+import pytest
+
+from tests.fakes.scripts import BROKEN, LAST_ITEM, THE_CALLER, Reviewing
+
+CONVINCED = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
+
+
+def answers(thread):
+    return [post["body"].partition("\n")[2] for post in thread["comments"][1:] if post["author"] == "checkrein[bot]"]
+
+
+def test_a_sound_objection_withdraws_the_finding(run, pr, claude):
+    run(pr.opened())
+    claude.script = CONVINCED
+    event = pr.reply(pr.threads[0], "The caller guards it.")
+    assert run(event).cost_usd > 0 and run(event).cost_usd == 0
+    assert answers(pr.threads[0]) == ["Withdrawn. Traced it. See `store/orders.py:4`."]
+    assert "The caller guards it." in claude.asked[-1].task and pr.verdict == ("Complete", "success")
+
+
+def test_a_thread_gets_three_answers_at_most(run, pr):
+    run(pr.opened())
+    for _ in range(5):
+        run(pr.reply(pr.threads[0], "No."))
+    assert [answer[:19] for answer in answers(pr.threads[0])] == ["The finding stands."] * 3
+
+
+@pytest.mark.parametrize("by", ["stranger", "helper[bot]"])
+def test_bots_and_strangers_get_no_answer(run, pr, by):
+    run(pr.opened())
+    assert run(pr.reply(pr.threads[0], "No.", by)).cost_usd == 0 and answers(pr.threads[0]) == []
+
+
+def test_an_outside_author_is_heard_but_cannot_lift_a_block(run, repo, claude):
+    repo.commit({".github/checkrein.yml": "fail_on: high\noutside_contributors: true"})
+    run((pr := repo.open(BROKEN, author="stranger", fork=True)).opened())
+    claude.script = CONVINCED
+    run(pr.reply(pr.threads[0], "The caller guards it.", "stranger"))
+    assert "only a maintainer can close it" in answers(pr.threads[0])[0] and pr.verdict == ("Complete", "failure")
+
+
+def test_dismiss_works_in_the_findings_thread(run, pr):
+    run(pr.opened())
+    assert run(pr.reply(pr.threads[0], "/review dismiss on purpose")).cost_usd == 0
+    assert pr.items("x")[0].endswith("dismissed: on purpose")

@@ -1,0 +1,89 @@
+import pytest
+
+from bot.github.events import request_of
+from tests.fakes.scripts import BROKEN, MENDED, NOISY
+
+CONFIG = ".github/checkrein.yml"
+
+
+@pytest.mark.parametrize("fail_on", ["none", "high"])
+@pytest.mark.parametrize(
+    ("config", "details", "reason"),
+    [
+        ("auto: false", {}, "auto is off"),
+        ("", {"draft": True}, "draft"),
+        ("skip_labels: WIP", {"labels": ["wip"]}, "skip_labels"),
+        ("skip_branches: release/*", {"branch": "release/2"}, "skip_branches"),
+        ("skip_base_branches: main", {}, "skip_base_branches"),
+        ("", {"author": "dependabot[bot]"}, "skip_authors"),
+        ("", {"author": "stranger", "fork": True}, "fork"),
+        ("", {"locked": True}, "locked"),
+    ],
+)
+def test_a_skipped_pull_request_is_told_why(run, repo, claude, config, details, reason, fail_on):
+    repo.commit({CONFIG: f"fail_on: {fail_on}\n{config}"})
+    vars(pr := repo.open(BROKEN)).update(details)
+    run(pr.opened())
+    passes = fail_on == "none" or reason == "skip_authors"
+    assert pr.verdict == ("Skipped", "skipped" if passes else "action_required")
+    assert reason in pr.checks[0]["output"]["title"] and (claude.asked, pr.comments) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("config", "edits", "verdict"),
+    [
+        ("fail_on: high", BROKEN, ("Complete", "failure")),
+        ("fail_on: high", NOISY, ("Complete", "neutral")),
+        ("fail_on: high", BROKEN | {CONFIG: "ignore: store/"}, ("Complete", "failure")),
+        ("max_budget_usd: 0.01", MENDED, ("Partial", "neutral")),
+        ("fail_on: hihg", MENDED, ("Complete", "action_required")),
+        ("fail_on: hihg", {CONFIG: "fail_on: high"}, ("Complete", "success")),
+        ("draftz: true", MENDED, ("Complete", "success")),
+    ],
+)
+def test_the_base_branchs_config_decides_the_conclusion(run, repo, config, edits, verdict):
+    repo.commit({CONFIG: config})
+    run((pr := repo.open(edits)).opened())
+    assert pr.verdict == verdict
+
+
+def test_a_mistake_that_the_pull_request_brings_is_named(run, repo):
+    run((pr := repo.open({".github/checkrein.yaml": "draftz: true\n"})).opened())
+    assert "once merged" in pr.checklist and "did you mean `drafts`" in pr.checklist
+
+
+def test_a_repository_can_only_lower_the_operators_limits(run, repo, claude):
+    repo.commit({CONFIG: "max_turns: 500\nmax_budget_usd: 500"})
+    run((pr := repo.open(MENDED)).opened())
+    assert "You have 30 turns" in claude.finder_tasks[0] and "of $5.00" in pr.checklist
+
+
+def test_without_on_push_only_the_opening_is_reviewed(run, repo):
+    repo.commit({CONFIG: "on_push: false"})
+    run((pr := repo.open(BROKEN)).opened())
+    run(pr.push(MENDED))
+    assert [check["conclusion"] for check in pr.checks] == ["neutral", "skipped"]
+
+
+def test_a_new_base_starts_a_review_and_a_new_title_does_not(run, pr):
+    run(pr.event("edited", changes={"title": {"from": "Old"}}))
+    assert pr.verdict is None
+    run(pr.event("edited", changes={"base": {"ref": {"from": "old"}}}))
+    assert pr.verdict == ("Complete", "neutral")
+
+
+def test_a_merge_group_passes(run, repo, claude):
+    run(repo.event("merge_group", "checks_requested", "owner", merge_group={"head_sha": repo.main}))
+    assert [check["conclusion"] for check in repo.check_runs] == ["skipped"] and not claude.asked
+
+
+def test_an_archived_repository_is_left_alone(run, pr, github):
+    pr.repo.archived = True
+    assert run(pr.opened()).reason == "the repository is archived" and len(github.requests) == 1
+
+
+@pytest.mark.parametrize("value", [None, 5, "text", [], {}, {"number": -1}, {"number": 2**40, "head": {"sha": "x"}}])
+def test_a_malformed_event_is_no_request(pr, value):
+    name, payload = pr.opened()
+    for damaged in (value, payload | {"pull_request": value}, payload | {"repository": value}):
+        assert request_of(name, damaged) is None

@@ -1,0 +1,9 @@
+from bot.review.diff import digest
+from bot.review.findings import Finding, Place
+
+SHA = "4e1a9c2" + "0" * 33
+
+
+def finding(number, path="src/refund.py", severity="high", risk="A risk", **more):
+    place = Place(path=path, line=number, end_line=number, commit=SHA, blob=SHA, code=digest(str(number)))
+    return Finding(number=number, severity=severity, risk=risk, place=place, upheld_at=SHA, announced=True, **more)

@@ -1,0 +1,96 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.review.config import Config
+from bot.review.config_file import read_config
+
+ROOT = Path(__file__).parents[2]
+BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"{new}: &{new} [{', '.join([f'*{old}'] * 9)}]\n" for old, new in zip("abcdefghi", "bcdefghij", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", {}),
+        ("---\n# nothing yet\n", {}),
+        ("\ufefffail_on: High\r\ndrafts: yes\r\n", {"fail_on": "high", "drafts": True}),
+        ("ignore:\nskip_labels: wip\n", {"skip_labels": ["wip"]}),
+        ("skip_base_branches: [1.10]", {"skip_base_branches": ["1.10"]}),
+        ("ignore:\n  - !vendor/**\n", {"ignore": ["!vendor/**"]}),
+        ("max_budget_usd: $2\nfail_on: none", {"max_budget_usd": 2}),
+    ],
+)
+def test_a_file_is_read_as_people_save_it(text, expected):
+    file = read_config(text, Config())
+    assert (file.config, file.problems) == (Config(**expected), [])
+
+
+def test_a_mistake_is_named_and_costs_only_its_own_key():
+    file = read_config("drafts: true\nskip_lables: wip\nmax_turns: many\nmodel: other\n", Config(max_turns=9))
+    misspelt, wrong, foreign = file.problems
+    assert (file.config, file.unsafe) == (Config(drafts=True, max_turns=9), False)
+    assert "line 2" in misspelt and "did you mean `skip_labels`" in misspelt
+    assert "line 3: `max_turns`" in wrong and "`model` is not a key" in foreign
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("fail_on: hihg", "`fail_on` should be"),
+        ("fail-on: high", "did you mean `fail_on`"),
+        ("fail_on: high\nfail_on: low", "given twice"),
+        ("drafts: true\nignore: [a", "not valid YAML at line 2"),
+        ("ignore:\n  - *.md", "in quotes"),
+        ("fail_on:high", "a space after each colon"),
+        ("fail_on: high".encode("utf-16").decode(errors="replace"), "save it as UTF-8"),
+        pytest.param("#" * 100_001, "larger than 100 kB", id="large"),
+        pytest.param("a: " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param(BOMB, "aliases", id="bomb"),
+    ],
+)
+def test_a_file_that_leaves_fail_on_in_doubt_is_unsafe(text, cause):
+    file = read_config(text, Config())
+    assert file.unsafe and file.config == Config() and cause in file.problems[0]
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12) | st.sampled_from(["low", "[", "!"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["path", "instructions", "x"]), inner),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(st.sampled_from(list(Config.model_fields)), values, max_size=4))
+def test_any_values_give_a_valid_config_in_which_no_key_affects_another(entries):
+    whole = read_config(yaml.safe_dump(entries), Config())
+    assert Config.model_validate(whole.config.model_dump()) == whole.config
+    for key, value in entries.items():
+        assert getattr(read_config(yaml.safe_dump({key: value}), Config()).config, key) == getattr(whole.config, key)
+
+
+@given(st.lists(st.sampled_from([*"\n\t :-?[]{}&*!|>'\"%#,a", "ignore: ", "<<: ", "!!", "---"]) | st.characters()))
+def test_any_text_is_read_or_named_as_a_mistake(pieces):
+    file = read_config("".join(pieces), Config())
+    assert file.problems or not file.unsafe
+
+
+def test_the_published_schema_is_the_models():
+    generated = subprocess.run([sys.executable, "-m", "bot.review.config_schema"], capture_output=True, check=True)
+    assert json.loads(generated.stdout) == json.loads((ROOT / "checkrein.schema.json").read_text()), "run make schema"
+
+
+def test_the_docs_describe_every_key_and_their_example_is_valid():
+    page = (ROOT / "docs" / "config.md").read_text()
+    assert set(Config.model_fields) <= set(re.findall(r"(?m)^\| `(\w+)` \|", page))
+    assert read_config(re.findall(r"(?s)```yaml\n(.*?)```", page)[0], Config()).problems == []

@@ -1,0 +1,115 @@
+import pytest
+
+from bot.review.suggestions import is_one_click
+from tests.fakes.claude import Fail, Say
+from tests.fakes.scripts import (
+    BROKEN,
+    CARD,
+    LAST_ITEM,
+    NOISY,
+    ORDERS,
+    PROJECT,
+    STOCK,
+    THE_CALLER,
+    Reviewing,
+    finder_does,
+    modules,
+)
+
+
+def reporting(*findings):
+    return Say(calls=[("report_finding", finding) for finding in findings])
+
+
+def test_a_wrong_line_number_is_corrected_to_where_the_quote_is(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM | {"line": 90}))
+    (finding,) = reviewed(PROJECT, BROKEN).open_findings
+    assert (str(finding.place), finding.verified) == (f"{STOCK}:5", True)
+
+
+def test_an_invented_quote_is_refused(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM | {"quote": "if count > item.left:"}))
+    assert reviewed(PROJECT, BROKEN).findings == []
+    ((text, is_error),) = claude.asked[-1].results
+    assert is_error and "Not recorded" in text
+
+
+def test_real_code_can_be_quoted_only_after_it_was_shown(reviewed, claude):
+    caller = LAST_ITEM | THE_CALLER
+    claude.script = finder_does(reporting(caller), Say(calls=[("search", {"pattern": "place"})]), reporting(caller))
+    assert [str(finding.place) for finding in reviewed(PROJECT, BROKEN).findings] == [f"{ORDERS}:4"]
+    assert [is_error for _, is_error in claude.asked[3].results] == [True, False, False]
+
+
+def test_removed_code_is_quoted_on_the_base_side(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM | {"quote": "if count <= item.left:", "side": "base"}))
+    assert reviewed(PROJECT, BROKEN).findings[0].place.side == "base"
+
+
+def test_findings_survive_a_hard_stop(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM))
+    state = reviewed(PROJECT, BROKEN, max_turns=1)
+    assert (state.run.status, len(state.open_findings)) == ("partial", 1)
+
+
+def test_min_severity_is_applied_before_the_verifier_is_paid(reviewed, claude):
+    assert [f.risk for f in reviewed(PROJECT, BROKEN | NOISY, min_severity="high").findings] == [LAST_ITEM["risk"]]
+    assert list(claude.asked[-1].findings) == ["N1"]
+
+
+def test_a_refuted_finding_is_set_aside_with_its_reason(reviewed, claude):
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
+    state = reviewed(PROJECT, BROKEN | NOISY)
+    assert [finding.risk for finding in state.findings] == [CARD["risk"]]
+    assert [(each.risk, each.evidence) for each in state.run.refuted] == [(LAST_ITEM["risk"], "Traced it.")]
+
+
+@pytest.mark.parametrize(
+    "verifier",
+    [
+        Say(calls=[("give_verdict", {"id": "N1", "holds": False, "evidence": "I doubt it."})]),
+        Say(calls=[("give_verdict", {"id": "N1", "holds": False, "evidence": "A guard.", **THE_CALLER})]),  # unread
+        Fail(500),
+    ],
+)
+def test_without_a_grounded_verdict_a_finding_stands_unverified(reviewed, claude, verifier):
+    claude.script = lambda asked: verifier if asked.is_verifier else Reviewing()(asked)
+    (finding,) = reviewed(PROJECT, BROKEN, max_turns=6).open_findings
+    assert not finding.verified
+
+
+def test_the_verifier_is_shown_what_the_flagged_lines_replaced(reviewed, claude):
+    reviewed(PROJECT, BROKEN)
+    assert "\n-5|    if count <= item.left:\n+5|    if count < item.left:\n 6|" in claude.asked[-1].task
+
+
+def test_the_verifier_takes_findings_in_batches(reviewed, claude):
+    ((path, code),) = modules(1, lines=20).items()
+    claude.script = finder_does(reporting(*(CARD | {"path": path, "quote": line} for line in code.splitlines())))
+    assert len(reviewed({}, {path: code}).open_findings) == 20
+    assert sorted(len(asked.findings) for asked in claude.asked if asked.is_verifier) == [4, 8, 8]
+
+
+def test_allowed_tools_narrow_the_read_tools_of_both(reviewed, claude):
+    reviewed(PROJECT, BROKEN, allowed_tools="read_file")
+    assert {tuple(a.tools) for a in claude.asked} == {("read_file", "report_finding"), ("read_file", "give_verdict")}
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "quote", "suggestion", "expected"),
+    [
+        ("a.py", "if a:\n    b()", "b()", "    c()", True),
+        ("a.py", "if a:\n    b()", "b()", "c()", False),
+        ("a.py", "if a:\n    b()", "b()", "    c(", False),
+        ("a.py", "if a:\n    b()", "b()", "", False),
+        ("a.py", "if a:\n    b(); d()", "b()", "    c()", False),
+        ("a.py", "if a:\r\n    b()\r", "b()", "    c()", False),
+        ("a.js", "if (a) {\n\tb();\n}", "b();", "\tc();", True),
+        ("a.js", "if (a) {\n\tb();\n}", "b();", "\tif (c) {", False),
+        ("a.js", "if (a) {\n\tb();\n}", "b();", "\tc(\n    1);", False),
+        ("a.js", "if (a {\n\tb();\n}", "b();", "\tc();", True),
+        ("a.conf", "a\nb", "b", "c {", True),
+    ],
+)
+def test_a_suggestion_is_one_click_only_where_it_is_safe(path, code, quote, suggestion, expected):
+    assert is_one_click(path, code.split("\n"), 2, 2, quote, suggestion) == expected

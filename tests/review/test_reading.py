@@ -1,0 +1,76 @@
+import pytest
+
+from bot.agent import ToolError
+from bot.review.config import READ_TOOLS
+from bot.review.reading import Reader
+from tests.fakes.scripts import BROKEN, ORDERS, PROJECT, STOCK, modules
+
+LONG = {"long.txt": "".join(f"row {number}\n" for number in range(1, 1201))}
+
+
+@pytest.fixture
+def tools(change_of):
+    def tools(files=PROJECT, edits=BROKEN):
+        by_name = {tool.name: tool for tool in Reader(change_of(files, edits)).tools(READ_TOOLS)}
+
+        def call(name, **arguments):
+            output = by_name[name].function(by_name[name].arguments(**arguments))
+            return getattr(output, "text", output)
+
+        return call
+
+    return tools
+
+
+def test_a_file_is_read_with_numbers_on_either_side(tools):
+    call = tools()
+    assert call("read_file", path=STOCK, start_line=5, end_line=5).endswith("5-5 of 8\n5|    if count < item.left:")
+    assert "5|    if count <= item.left:" in call("read_file", path=f"./{STOCK}", side="base")
+
+
+@pytest.mark.parametrize("tool", ["read_file", "read_diff"])
+def test_a_long_result_says_how_to_get_the_rest(tools, tool):
+    call = tools({}, LONG)
+    assert call(tool, path="long.txt").endswith("Go on with start_line=501.]")
+    assert call(tool, path="long.txt", start_line=1001).endswith("1200|row 1200")
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("../outside.txt", "Only the repository"),
+        ("/etc/hostname", "Only the repository"),
+        (".git/config", "There is no file"),
+        ("stock.py", f"Did you mean {STOCK}?"),
+        ("store", "is a folder"),
+        ("README.md", 'removes README.md. Use side="base"'),
+        ("logo.png", "binary"),
+    ],
+)
+def test_a_path_that_cannot_be_read_gets_advice(tools, path, advice):
+    with pytest.raises(ToolError) as refusal:
+        tools(edits={"README.md": None, "logo.png": b"\0"})("read_file", path=path)
+    assert advice in str(refusal.value)
+
+
+def test_search_finds_a_caller_that_the_change_does_not_touch(tools):
+    found = tools()("search", pattern=r"take\(", glob="*.py")
+    assert found == f"{ORDERS}\n5|    return take(order.item, order.count)\n{STOCK}\n4|def take(item, count):"
+
+
+def test_search_says_how_much_it_left_out(tools):
+    found = tools(modules(30))("search", pattern="lookup")
+    assert "More matches in this file" in found and "26 more files match" in found
+
+
+def test_no_pattern_backtracks(tools):
+    call = tools({"a" * 60 + ".txt": "a" * 5000 + "!\n"})
+    assert call("search", pattern="(a+)+$b", glob="*a" * 25 + "*") == "No match in 1 files."
+    with pytest.raises(ToolError, match="Not a valid RE2 pattern"):
+        call("search", pattern="(?<=a)b")
+
+
+def test_list_files_marks_what_changed_and_folds_a_long_list(tools):
+    call = tools(PROJECT | modules(320, lines=1))
+    assert call("list_files", glob="store/") == f"{ORDERS}\n{STOCK} (modified)"
+    assert call("list_files").startswith("lib/ (320 files)\nstore/ (2 files)\nREADME.md\n")

@@ -1,0 +1,89 @@
+import base64
+import json
+import random
+import zlib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.review.checklist import checklist, ticks
+from bot.review.diff import digest
+from bot.review.packing import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, fitted, pack, unpack
+from bot.review.state import Coverage, Run, State
+from tests.review.samples import SHA, finding
+
+STORED = Path(__file__).with_name("stored")
+URL = "https://github.example/acme/store"
+
+
+def marked(data):
+    return f"{CHECKLIST_MARKER} v1 {base64.b64encode(zlib.compress(data)).decode()} -->"
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_a_checklist_of_format_1_opens_whole():
+    """Every later release must pass this: never change the stored files."""
+    body = (STORED / "v1.md").read_text()
+    assert holds(unpack(body).model_dump(), json.loads((STORED / "v1.json").read_text()))
+    assert ticks(body) == {"F1": False, "F2": True, "F3": True, "F4": True}
+
+
+def test_state_from_a_newer_release_is_not_taken_for_garbled():
+    with pytest.raises(NewerState):
+        unpack(f"{CHECKLIST_MARKER} v2 anything -->")
+
+
+def test_state_past_the_unpacked_limit_is_refused():
+    assert unpack(marked(b"{}" + b" " * 1000)) == State()
+    assert unpack(marked(b"{}" + b" " * MAX_UNPACKED)) is None
+
+
+@given(st.data())
+def test_damaged_state_is_read_whole_or_not_at_all(data):
+    state = State(findings=[finding(1)], last_number=1, spent_usd=1.5)
+    packed = pack(state)
+    start = data.draw(st.integers(len(CHECKLIST_MARKER) + 4, len(packed)))
+    damaged = packed[:start] + data.draw(st.text(max_size=3)) + packed[start + data.draw(st.integers(0, 9)) :]
+    assert unpack(damaged) in (None, state)
+
+
+@given(st.data())
+def test_forged_state_is_refused_or_can_be_written_again(data):
+    forged = node = json.loads((STORED / "v1.json").read_text())
+    while True:
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 5))):
+            break
+        node = node[key]
+    node[key] = data.draw(st.none() | st.integers() | st.floats() | st.text() | st.sampled_from([[], {}, "](x) @all"]))
+    if state := unpack(marked(json.dumps(forged).encode())):
+        assert state.spent_usd >= 0 and "@all" not in checklist(state, URL)
+        assert unpack(checklist(fitted(state), URL))
+
+
+def test_many_hunks_are_kept_as_one_digest_a_file():
+    hunks = {f"src/{file}.py": [digest(f"{file} {hunk}") for hunk in range(30)] for file in range(200)}
+    stored = fitted(State(coverage=Coverage(head=SHA, hunks=hunks), findings=[finding(1, status="fixed")]))
+    assert (set(stored.coverage.digests), stored.coverage.hunks, len(stored.findings)) == (set(hunks), {}, 1)
+
+
+def test_too_many_findings_lose_the_fixed_then_the_least_severe_and_never_a_dismissal():
+    kinds = [("open", "high"), ("open", "low"), ("open", "low"), ("fixed", "high"), ("dismissed", "low")] * 100
+    findings = [
+        finding(number, status=status, severity=severity, risk=random.Random(number).randbytes(140).hex())
+        for number, (status, severity) in enumerate(kinds, 1)
+    ]
+    stored = fitted(State(findings=findings, run=Run(status="complete", head=SHA)))
+    kept = [(each.status, each.severity) for each in stored.findings]
+    assert [kept.count(kind) for kind in (("dismissed", "low"), ("open", "high"), ("fixed", "high"))] == [100, 100, 0]
+    assert kept.count(("open", "low")) < 200 and stored.run.status == "partial"
+    assert len(checklist(stored, URL).encode()) < 65_536

@@ -1,0 +1,52 @@
+import uuid
+
+import pytest
+
+from bot.github.events import request_of
+from bot.server import running
+from bot.server.credentials import Services
+from bot.server.database import Database, private_folder
+from bot.server.jobs import Jobs
+from bot.server.journal import StoredJournal
+from bot.server.tables import jobs
+from bot.server.worker import prepare_queues
+from bot.settings import load_settings
+from tests.fakes.processes import app_environment
+
+
+class Store:
+    """A server's database and jobs, with the test in the worker's place."""
+
+    def __init__(self, settings):
+        private_folder(settings.data_dir)
+        self.settings, self.database = settings, Database(settings)
+        self.database.migrate()
+        self.jobs, self.services = Jobs(self.database), Services.connect(settings)
+        prepare_queues(self.jobs, settings)
+
+    def add(self, event):
+        assert self.jobs.add(uuid.uuid4().hex, request_of(*event))
+        return self.rows()[-1].id
+
+    def rows(self, table=jobs):
+        return self.database.read(table.select().order_by(*table.primary_key))
+
+    def run(self, id_):
+        running.run(self.jobs.claim(id_, "worker"), self.jobs, self.services)
+
+    def journal(self, id_, **settings):
+        return StoredJournal(self.database, self.settings.model_copy(update=settings), self.jobs.claim(id_, "worker"))
+
+
+@pytest.fixture
+def app_settings(monkeypatch):
+    for name, value in app_environment().items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def store(database_url, app_settings, monkeypatch, claude, no_waits):
+    monkeypatch.setenv("DATABASE_URL", database_url)
+    yield (store := Store(load_settings()))
+    store.jobs.client.destroy()
+    store.database.engine.dispose()

@@ -1,0 +1,33 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from bot.agent import Attempt
+from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
+
+
+@pytest.mark.parametrize("cap", ["max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd"])
+def test_a_shared_cap_holds_over_concurrent_reviews_and_is_named(store, repo, claude, cap):
+    claude.script = Reviewing(output_tokens=8000)
+    store.services = replace(store.services, settings=store.settings.model_copy(update={cap: 1.5}))
+    pulls = [repo.open(BROKEN) for _ in range(5)]
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(store.run, [store.add(pr.opened()) for pr in pulls]))
+    assert 0.5 < claude.bill <= 1.5
+    assert any(f"`CHECKREIN_{cap.upper()}` raises it" in pr.checklist for pr in pulls)
+
+
+def test_one_repositorys_cap_leaves_the_others_theirs(store, repo, github):
+    pulls = [repo.open(BROKEN), repo.open(BROKEN), github.repository("acme/other", PROJECT).open(BROKEN)]
+    journals = [store.journal(store.add(pr.opened()), max_repo_daily_budget_usd=1) for pr in pulls]
+    assert [journal.open(Attempt("part-1", reserved_usd=0.6)) for journal in journals] == [True, False, True]
+
+
+def test_deleting_the_checklist_does_not_reset_the_pull_requests_cap(store, pr, claude):
+    claude.script = Reviewing(output_tokens=4000)
+    store.services = replace(store.services, settings=store.settings.model_copy(update={"max_pr_budget_usd": 1}))
+    for _ in range(6):
+        pr.comments.clear()
+        store.run(store.add(pr.comment("/review")))
+    assert 0.5 < claude.bill <= 1

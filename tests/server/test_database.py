@@ -1,0 +1,46 @@
+import stat
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from bot.server.app import throw_away_disk_warning
+from bot.server.database import Database, private_folder, revisions
+from bot.server.tables import metadata
+from bot.settings import SettingsError, load_settings
+
+
+def migrate(_):
+    Database(load_settings()).migrate()
+
+
+def test_the_migrations_build_exactly_the_tables(store):
+    ours = {"include_name": lambda name, kind, _: kind != "table" or name in metadata.tables}
+    with store.database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
+
+
+def test_several_servers_can_migrate_together(database_url, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", database_url)
+    private_folder(load_settings().data_dir)
+    with ProcessPoolExecutor(4) as pool:
+        list(pool.map(migrate, range(4)))
+    assert Database(load_settings()).revision() == revisions()[-1]
+
+
+def test_a_database_from_a_newer_release_is_refused_untouched(store):
+    with store.database.write() as connection:
+        connection.execute(sa.text("update checkrein_version set version_num = '9999'"))
+    with pytest.raises(SettingsError, match="a newer release"):
+        store.database.migrate()
+    assert store.database.read(sa.text("select * from checkrein_version")) == [("9999",)]
+
+
+@pytest.mark.parametrize("database_url", [""])
+def test_sqlite_is_private_and_is_warned_of_on_a_throw_away_disk(store, monkeypatch):
+    folder = store.settings.data_dir
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder, *folder.iterdir())} == {0}
+    monkeypatch.setenv("DYNO", "web.1")
+    assert "Heroku" in throw_away_disk_warning(store.database)

@@ -1,0 +1,48 @@
+import hmac
+import json
+
+import pytest
+
+from bot.server.app import create_app
+from bot.server.database import Database
+from bot.server.tables import jobs
+from bot.settings import load_settings
+from tests.fakes.app import WEBHOOK_SECRET
+
+
+def signed(body, secret=WEBHOOK_SECRET):
+    return "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+
+
+@pytest.fixture
+def post(app_settings, monkeypatch):
+    """Posts to a server whose jobs never run. Returns the status and how many jobs are stored."""
+    monkeypatch.setattr("bot.server.worker.Worker.start", lambda self: None)
+    monkeypatch.setenv("CHECKREIN_ALLOWED_OWNERS", "Acme, friends")
+    client, database = create_app(load_settings()).test_client(), Database(load_settings())
+
+    def post(name, payload, signature=None):
+        body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+        headers = {"X-GitHub-Event": name, "X-Hub-Signature-256": signed(body) if signature is None else signature}
+        return client.post("/webhook", data=body, headers=headers).status_code, len(database.read(jobs.select()))
+
+    return post
+
+
+def test_a_signed_event_is_stored_once_and_nobody_is_called(post, pr, github):
+    assert [post(*pr.opened()) for _ in range(2)] == [(202, 1), (200, 1)] and github.requests == []
+
+
+def test_a_wrong_signature_is_refused_before_anything_is_parsed(post):
+    for signature in ("", "sha256=", "sha256=é", signed(b"{", "another secret"), signed(b"{ ")):
+        assert post("pull_request", b"{", signature) == (401, 0)
+
+
+def test_a_malformed_or_unknown_event_is_no_server_error(post):
+    bodies = [b"{", b"\xff", b"[" * 100_000, b"[]", b'{"action": "opened"}', b" " * (25 * 2**20 + 1)]
+    assert [post("pull_request", body)[0] for body in bodies] == [400, 400, 400, 200, 200, 413]
+    assert post("star", {"action": "created"}) == (200, 0)
+
+
+def test_a_strangers_installation_starts_no_job(post, github):
+    assert post(*github.repository("stranger/store", {}).open({"a.py": "a\n"}).opened()) == (200, 0)

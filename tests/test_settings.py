@@ -1,0 +1,96 @@
+import base64
+import os
+import re
+import socket
+from pathlib import Path
+
+import pytest
+
+from bot.settings import (
+    Settings,
+    SettingsError,
+    load_server_settings,
+    load_settings,
+    load_terminal_settings,
+    variable_of,
+)
+from tests.fakes.app import private_key
+
+KEY_FORMS = {
+    "escapes": lambda pem: pem.replace("\n", "\\n"),
+    "quotes": lambda pem: '"' + pem.replace("\n", "\\n") + '"',
+    "crlf": lambda pem: pem.replace("\n", "\r\n"),
+    "spaces": lambda pem: pem.replace("\n", " "),
+    "base64": lambda pem: base64.encodebytes(pem.encode()).decode(),
+}
+
+
+@pytest.mark.parametrize("form", KEY_FORMS)
+def test_a_private_key_works_as_hosts_store_it(monkeypatch, form):
+    monkeypatch.setenv("GITHUB_PRIVATE_KEY", KEY_FORMS[form](private_key()))
+    assert load_settings().private_key() == private_key()
+
+
+def test_a_broken_key_stops_the_start_without_being_printed(cli):
+    broken = private_key()[:400]
+    result = cli("serve", GITHUB_APP_ID="1", GITHUB_WEBHOOK_SECRET="secret", GITHUB_PRIVATE_KEY=broken)
+    assert result.exit_code == 2 and result.stderr.startswith("checkrein: GITHUB_PRIVATE_KEY is not")
+    assert broken[100:120] not in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CHECKREIN_MAX_BUDGET_USD", "nan"),
+        ("CHECKREIN_MAX_BUDGET_USD", "2,50"),
+        ("CHECKREIN_MAX_TURNS", "0"),
+        ("CHECKREIN_EFFORT", "extreme"),
+        ("CHECKREIN_MODEL", "claude-unpriced"),
+        ("CHECKREIN_DEFAULT_CONFIG", "missing.yml"),
+        ("DATABASE_URL", "mysql://db/x"),
+        ("GITHUB_API_URL", "github.example.com"),
+    ],
+)
+def test_a_wrong_setting_gets_one_line_that_names_it(cli, name, value):
+    result = cli("serve", **{name: value})
+    (line,) = result.stderr.splitlines()
+    assert result.exit_code == 2 and name in line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_an_env_file_fills_in_what_is_unset_or_empty(monkeypatch, encoding):
+    lines = ["CHECKREIN_MAX_TURNS = 7", "export CHECKREIN_EFFORT='High' # why", "CHECKREIN_MAX_BUDGET_USD=$2", "PORT=1"]
+    Path(".env").write_text("\r\n".join(lines), encoding)
+    monkeypatch.setenv("CHECKREIN_MAX_TURNS", "")
+    monkeypatch.setenv("PORT", "2")
+    settings = load_server_settings()
+    assert (settings.max_turns, settings.effort, settings.max_budget_usd, settings.port) == (7, "high", 2, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_an_env_file_in_another_encoding_is_named(encoding):
+    Path(".env").write_text("CHECKREIN_MAX_TURNS=7\n", encoding)
+    with pytest.raises(SettingsError, match="save it as UTF-8"):
+        load_server_settings()
+
+
+def test_a_review_reads_the_data_folders_env_file_and_not_the_checkouts():
+    data = Path(os.environ["CHECKREIN_DATA_DIR"])
+    data.mkdir()
+    (data / ".env").write_text("CHECKREIN_MAX_TURNS=7")
+    Path(".env").write_text("CHECKREIN_MAX_TURNS=8\nCHECKREIN_EFFORT=max")
+    assert (load_terminal_settings().max_turns, load_terminal_settings().effort) == (7, "medium")
+
+
+def test_the_reference_lists_every_setting_with_its_default():
+    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
+    documented = dict(re.findall(r"(?m)^\| `([A-Z_]+)` \| ?(.*?) \|", page))
+    assert set(documented) == set(map(variable_of, Settings.model_fields))
+    for name, field in Settings.model_fields.items():
+        if isinstance(field.default, str | int | float):
+            assert documented[variable_of(name)].strip("`") == str(field.default).removesuffix(".0")
+
+
+def test_tests_can_look_up_no_other_host():
+    with pytest.raises(socket.gaierror, match="only reach this machine"):
+        socket.getaddrinfo("127.0.0.2", 80)
