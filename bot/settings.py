@@ -2,6 +2,8 @@
 
 import base64
 import binascii
+import errno
+import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -136,9 +138,11 @@ class Settings(BaseSettings):
     def has_app_settings(self) -> bool:
         return len(self.missing_for_app()) < 3
 
+    def named_owners(self) -> list[str]:
+        return (self.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
+
     def allows_owner(self, login: str) -> bool:
-        owners = (self.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
-        return not self.allowed_owners or login.lower() in owners
+        return not self.allowed_owners or login.lower() in self.named_owners()
 
     def masker(self) -> Masker:
         secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
@@ -147,6 +151,22 @@ class Settings(BaseSettings):
         if self.github_private_key or self.github_private_key_path:
             secrets += [line for line in (self.private_key() or "").splitlines() if "-----" not in line]
         return Masker(secrets)
+
+
+def private_folder(folder: Path) -> Path:
+    """Makes the data folder, or one inside it, and lets only this user in."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mode = folder.stat().st_mode
+        if mode & stat.S_ISVTX:  # like /tmp: closing it would lock other programs out
+            raise PermissionError(errno.EPERM, "it is shared with other users")
+        if mode & 0o077:
+            folder.chmod(0o700)
+    except OSError as error:
+        raise SettingsError(
+            f"CHECKREIN_DATA_DIR cannot be made private ({error.strerror}): name a new folder where this user can write"
+        ) from None
+    return folder
 
 
 def variable_of(field: str) -> str:

@@ -12,6 +12,7 @@ from bot.settings import (
     load_server_settings,
     load_settings,
     load_terminal_settings,
+    private_folder,
     variable_of,
 )
 from tests.fakes.app import private_key
@@ -94,3 +95,11 @@ def test_the_reference_lists_every_setting_with_its_default():
 def test_tests_can_look_up_no_other_host():
     with pytest.raises(socket.gaierror, match="only reach this machine"):
         socket.getaddrinfo("127.0.0.2", 80)
+
+
+def test_a_shared_folder_is_refused_as_the_data_folder_and_left_as_it_is(tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o1777)
+    with pytest.raises(SettingsError, match=r"CHECKREIN_DATA_DIR .*shared with other users"):
+        private_folder(shared)
+    assert [folder.stat().st_mode & 0o7777 for folder in (shared, private_folder(shared / "ours"))] == [0o1777, 0o700]

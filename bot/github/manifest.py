@@ -1,5 +1,6 @@
 """Creates the App from a manifest: the browser posts it to GitHub, which answers with a code for the credentials."""
 
+import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
@@ -93,6 +94,15 @@ def convert(settings: Settings, code: str) -> NewApp:
     except ValidationError:
         raise GitHubError("GitHub's answer holds no credentials: check GITHUB_API_URL") from None
     return NewApp(str(app.id), app.name, f"{app.html_url}/installations/new", app.pem, app.webhook_secret)
+
+
+def is_this_machine(host: str) -> bool:
+    """GitHub can deliver nothing to such a host."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def set_webhook_secret(app: Api, secret: str) -> None:

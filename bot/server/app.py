@@ -10,14 +10,14 @@ from bot.agent import PriceTable
 from bot.logs import configure_logging
 from bot.review.reviewer import default_config
 from bot.server.credentials import Credentials
-from bot.server.database import Database, private_folder
+from bot.server.database import Database
 from bot.server.jobs import Jobs
 from bot.server.pages.dashboard import Dashboard
 from bot.server.pages.rendering import asset_routes
 from bot.server.pages.setup import Setup
 from bot.server.webhook import webhook_routes
 from bot.server.worker import Worker, prepare_queues
-from bot.settings import Settings
+from bot.settings import Settings, private_folder
 
 # Each host sets its variable on machines whose disk is lost at a restart.
 THROW_AWAY_DISKS = {

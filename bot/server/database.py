@@ -16,16 +16,6 @@ from bot.settings import Settings, SettingsError
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def private_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.stat().st_mode & 0o077:
-            folder.chmod(0o700)
-    except OSError as error:
-        raise SettingsError(f"CHECKREIN_DATA_DIR cannot be made private to this user: {error.strerror}") from None
-    return folder
-
-
 def revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 

@@ -62,6 +62,9 @@ class FakeClaude(Loopback):
     def finder_tasks(self):
         return [asked.task for asked in self.asked if asked.is_finder and not asked.turn]
 
+    def forget_cache(self):
+        self._cache.clear()
+
     def answer(self, received):
         if received.headers.get("authorization") != f"Bearer {KEY}":
             return _error(Fail(401, "authentication_error"))

@@ -5,12 +5,12 @@ import pytest
 from bot.github.events import request_of
 from bot.server import running
 from bot.server.credentials import Services
-from bot.server.database import Database, private_folder
+from bot.server.database import Database
 from bot.server.jobs import Jobs
 from bot.server.journal import StoredJournal
 from bot.server.tables import jobs
 from bot.server.worker import prepare_queues
-from bot.settings import load_settings
+from bot.settings import load_settings, private_folder
 from tests.fakes.processes import app_environment
 
 

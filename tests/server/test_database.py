@@ -7,9 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from bot.server.app import throw_away_disk_warning
-from bot.server.database import Database, private_folder, revisions
+from bot.server.database import Database, revisions
 from bot.server.tables import metadata
-from bot.settings import SettingsError, load_settings
+from bot.settings import SettingsError, load_settings, private_folder
 
 
 def migrate(_):

@@ -77,8 +77,7 @@ def _check_owners(
     app: Registration, installations: Sequence[Installation], settings: Settings, install: str
 ) -> Iterator[Note]:
     accounts = {each.account.lower() for each in installations}
-    named = (settings.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
-    if absent := [owner for owner in named if owner not in accounts]:
+    if absent := [owner for owner in settings.named_owners() if owner not in accounts]:
         text = f"CHECKREIN_ALLOWED_OWNERS names {listed(absent)}, where the App is not installed."
         yield Note("warning", text, f"Check the spelling. {install}")
     if not settings.allowed_owners and (others := sorted(accounts - {app.owner.lower()})):

@@ -1,12 +1,12 @@
 """Whether GitHub's events can reach the server, judged from GitHub's own records: the URL is never called."""
 
-import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 from bot.cli.checkup.notes import Note
 from bot.github.api import Json
+from bot.github.manifest import is_this_machine
 from bot.github.registration import Webhook
 
 _SET_URL = "On the App's settings page, make the webhook active, with the URL https://YOUR-SERVER/webhook."
@@ -26,7 +26,7 @@ def check_webhook(webhook: Webhook) -> Iterator[Note]:
         return
     url = urlsplit(webhook.url)
     shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # its user or query can be a secret
-    if _is_local(url.hostname or ""):
+    if is_this_machine(url.hostname or ""):
         yield Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
     elif not url.path.endswith("/webhook"):
         yield Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
@@ -56,11 +56,3 @@ def check_deliveries(failed: Sequence[Sequence[Json]]) -> Iterator[Note]:
         yield Note("warning", text, _BY_STATUS.get(status, _SERVER_DOWN))
     if not failed:
         yield Note("ok", "No recent delivery has failed.")
-
-
-def _is_local(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified

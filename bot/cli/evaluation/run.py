@@ -25,8 +25,7 @@ from bot.review.config import Config
 from bot.review.config_file import read_config
 from bot.review.reviewer import connect_model, default_config
 from bot.review.source import SourceError, text_of
-from bot.server.database import private_folder
-from bot.settings import Settings, load_terminal_settings
+from bot.settings import Settings, load_terminal_settings, private_folder
 
 MOST_MISTAKES = 20
 

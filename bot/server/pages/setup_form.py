@@ -1,6 +1,5 @@
 """The set-up page's answers, and what is wrong with them."""
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from bot.agent import ModelFault, ModelSetupError
-from bot.github.manifest import Manifest
+from bot.github.manifest import Manifest, is_this_machine
 from bot.review.reviewer import connect_model
 from bot.settings import Settings
 
@@ -85,14 +84,6 @@ def url_problem(typed: str) -> str | None:
         is_plain = False
     if not is_plain or url.scheme not in ("http", "https") or not url.hostname:
         return "Give an address such as https://checkrein.example.com."
-    if _is_this_machine(url.hostname):
+    if is_this_machine(url.hostname):
         return "GitHub cannot reach this address. On a laptop, start a tunnel and give the tunnel's address."
     return None
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified

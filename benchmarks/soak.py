@@ -1,0 +1,168 @@
+"""Reviews many pull requests while servers are killed and GitHub fails: `python -m benchmarks.soak`."""
+
+import json
+import random
+import re
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+from pydantic import SecretStr
+
+from bot.server.database import Database
+from bot.server.tables import calls
+from bot.settings import Settings
+from tests.fakes import processes
+from tests.fakes.claude import FakeClaude
+from tests.fakes.github import FakeGitHub
+from tests.fakes.loopback import Answer
+from tests.fakes.scripts import BROKEN, NOISY, ORDERS, PROJECT, Reviewing
+
+REPOSITORIES, FAULT_RATE, SECONDS_BETWEEN_KILLS, SECONDS_BETWEEN_OPENINGS = 10, 0.05, (5, 10), 0.5
+FAULTS = [  # whether the request takes effect, and the answer
+    (False, Answer(502)),
+    (True, Answer(502)),
+    (False, Answer(0)),
+    (True, Answer(0)),
+    (False, Answer(429, {}, {"Retry-After": "1"})),
+    (False, Answer(403, {"message": "You have exceeded a secondary rate limit"}, {"Retry-After": "1"})),
+]
+REVIEW_CAP = 1.5
+
+
+class FaultyGitHub(FakeGitHub):
+    injected = 0
+
+    def answer(self, received):
+        if random.random() > FAULT_RATE:
+            return super().answer(received)
+        self.injected += 1
+        if random.random() < 0.1:  # the installation's token lapses
+            self.tokens.pop(received.headers.get("authorization", "").removeprefix("Bearer "), None)
+            return super().answer(received)
+        takes_effect, answer = random.choice(FAULTS)
+        if takes_effect:
+            super().answer(received)
+        return answer
+
+
+def slow_model(asked):
+    time.sleep(random.uniform(0.05, 0.5))
+    return Reviewing(output_tokens=2000)(asked)
+
+
+def open_pulls(github, count):
+    """A quarter go to the first repository, which therefore reaches its cap. A tag says whose each model call is."""
+    repos = [github.repository(f"acme/store-{number}", PROJECT) for number in range(REPOSITORIES)]
+    pulls = []
+    for tag in range(count):
+        noisy = NOISY[ORDERS].replace("print(order.card)", f"print(order.card)  # pull-{tag}")
+        pulls.append((repos[0] if tag % 4 == 0 else random.choice(repos[1:])).open(BROKEN | {ORDERS: noisy}))
+    return pulls
+
+
+def torment(github, pulls, servers, start_server):
+    """Opens the pull requests one by one, and kills servers until all have their verdict. Returns the kills."""
+    waiting, kills, deadline = list(pulls), 0, time.monotonic() + 300 + 2 * len(pulls)
+    while not all(pull.verdict for pull in pulls) and time.monotonic() < deadline:
+        kill_at = time.monotonic() + random.uniform(*SECONDS_BETWEEN_KILLS)
+        while time.monotonic() < kill_at:
+            if waiting:  # a delivery that fails is not sent again unless a server asks for it
+                github.deliver(waiting.pop(0).opened(), random.choice(servers).webhook)
+            time.sleep(SECONDS_BETWEEN_OPENINGS)
+        victim = servers.pop(random.randrange(len(servers)))
+        victim.kill()
+        servers.append(start_server(victim.port))
+        github.hook_url, kills = servers[-1].webhook, kills + 1
+    return kills
+
+
+def is_capped(pull):
+    return bool(pull.verdict and pull.checklists and "BUDGET_USD` raises it" in pull.checklist)
+
+
+def is_lost(pull):
+    is_whole = pull.verdict == ("Complete", "neutral") and pull.checklists and len(pull.threads) >= 2
+    return not (is_whole or is_capped(pull))
+
+
+def posted_twice(pull):
+    threads = [thread["path"] for thread in pull.threads]
+    posts = ["checklist"] * len(pull.checklists) + ["review"] * len(pull.reviews)
+    posts += threads + [run["external_id"] for run in pull.checks]
+    return len(posts) - len(set(posts))
+
+
+def dollars_over(claude, pulls, repo_cap, day_cap):
+    """By the fake model's own bill."""
+    by_pull, by_repo = Counter(), Counter()
+    for asked in claude.asked:
+        tag = int(re.search(r"# pull-(\d+)", asked.task)[1])
+        by_pull[tag] += asked.cost
+        by_repo[pulls[tag].repo.name] += asked.cost
+    limits = [(by_pull.values(), REVIEW_CAP), (by_repo.values(), repo_cap), ([claude.bill], day_cap)]
+    return sum(max(0, spent - cap) for amounts, cap in limits for spent in amounts)
+
+
+def paid_twice(claude, database):
+    """Repeated requests, beyond those that were in flight at a kill."""
+    repeats = len(claude.asked) - len({json.dumps(asked.body["messages"]) for asked in claude.asked})
+    return max(0, repeats - len(database.read(calls.select().where(calls.c.reply.is_(None)))))
+
+
+@click.command()
+@click.option("--reviews", default=200, show_default=True)
+@click.option("--postgres", is_flag=True, help="Two servers on PostgreSQL, in place of one on SQLite.")
+@click.option("--seed", default=1, show_default=True, help="Timing still differs from run to run.")
+def main(reviews, postgres, seed):
+    random.seed(seed)
+    repo_cap, day_cap = 0.05 * reviews, 0.24 * reviews
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        github, claude = stack.enter_context(FaultyGitHub()), stack.enter_context(FakeClaude(slow_model))
+        url = stack.enter_context(processes.Postgres()).new_database() if postgres else f"sqlite:///{folder}/db"
+        variables = processes.environment(folder, github, claude) | processes.app_environment()
+        variables |= {
+            "DATABASE_URL": url,
+            "CHECKREIN_MAX_BUDGET_USD": str(REVIEW_CAP),
+            "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD": str(repo_cap),
+            "CHECKREIN_MAX_DAILY_BUDGET_USD": str(day_cap),
+        }
+
+        def start_server(port=None):
+            stack.callback((server := processes.Server(folder, variables, port)).kill)
+            return server
+
+        servers, pulls = [start_server() for _ in range(1 + postgres)], open_pulls(github, reviews)
+        processes.wait_for(lambda: all(server.is_up() for server in servers), 60)
+        kills = torment(github, pulls, servers, start_server)
+
+        url = SecretStr(url.replace("postgres:", "postgresql+psycopg:"))
+        database = Database(Settings.model_construct(data_dir=folder, database_url=url))
+        failures = {
+            "lost": sum(map(is_lost, pulls)),
+            "posted twice": sum(map(posted_twice, pulls)),
+            "finished calls paid twice": paid_twice(claude, database),
+            "dollars over a cap": dollars_over(claude, pulls, repo_cap, day_cap),
+        }
+        figures = {
+            "reviews": reviews,
+            "kills": kills,
+            "GitHub faults": github.injected,
+            "failed deliveries": sum(attempt["status"] != "OK" for attempt in github.deliveries),
+            "reviews stopped by a cap": sum(map(is_capped, pulls)),
+            "dollars billed": round(claude.bill, 2),
+        }
+        for name, figure in (figures | failures).items():
+            click.echo(f"{name:28}{figure:>8}")
+        for pull in filter(lambda pull: is_lost(pull) or posted_twice(pull), pulls):
+            click.echo(f"{pull.repo.name}#{pull.number}: {[run['output'] for run in pull.checks]}")
+    sys.exit(any(failures.values()))
+
+
+if __name__ == "__main__":
+    main()
