@@ -8,9 +8,8 @@ import pytest
 from bot.cli.serve import build_app
 from bot.github import deliveries, manifest
 from bot.server.credentials import Credentials
-from bot.server.database import private_folder
 from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
-from bot.settings import load_server_settings
+from bot.settings import load_server_settings, private_folder
 from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
 from tests.fakes.claude import KEY
 from tests.fakes.processes import app_environment
