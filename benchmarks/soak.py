@@ -17,7 +17,7 @@ from bot.server.database import Database
 from bot.server.tables import calls
 from bot.settings import Settings
 from tests.fakes import processes
-from tests.fakes.claude import FakeClaude
+from tests.fakes.claude import FakeClaude, Say
 from tests.fakes.github import FakeGitHub
 from tests.fakes.loopback import Answer
 from tests.fakes.scripts import BROKEN, NOISY, ORDERS, PROJECT, Reviewing
@@ -31,7 +31,7 @@ FAULTS = [  # whether the request takes effect, and the answer
     (False, Answer(429, {}, {"Retry-After": "1"})),
     (False, Answer(403, {"message": "You have exceeded a secondary rate limit"}, {"Retry-After": "1"})),
 ]
-REVIEW_CAP = 1.5
+REVIEW_CAP = 1
 
 
 class FaultyGitHub(FakeGitHub):
@@ -50,8 +50,15 @@ class FaultyGitHub(FakeGitHub):
         return answer
 
 
+def tag_of(asked):
+    return int(re.search(r"# pull-(\d+)", asked.task)[1])
+
+
 def slow_model(asked):
+    """On every twentieth pull request it never finishes, and so reaches the review's cap."""
     time.sleep(random.uniform(0.05, 0.5))
+    if tag_of(asked) % 20 == 1:
+        return Say(calls=[("list_files", {})], output_tokens=8000)
     return Reviewing(output_tokens=2000)(asked)
 
 
@@ -81,13 +88,14 @@ def torment(github, pulls, servers, start_server):
     return kills
 
 
-def is_capped(pull):
-    return bool(pull.verdict and pull.checklists and "BUDGET_USD` raises it" in pull.checklist)
+def cap_named(pull):
+    found = pull.verdict and pull.checklists and re.search(r"`(CHECKREIN_\w+_USD)` raises it", pull.checklist)
+    return found[1] if found else None
 
 
 def is_lost(pull):
     is_whole = pull.verdict == ("Complete", "neutral") and pull.checklists and len(pull.threads) >= 2
-    return not (is_whole or is_capped(pull))
+    return not (is_whole or cap_named(pull))
 
 
 def posted_twice(pull):
@@ -101,9 +109,8 @@ def dollars_over(claude, pulls, repo_cap, day_cap):
     """By the fake model's own bill."""
     by_pull, by_repo = Counter(), Counter()
     for asked in claude.asked:
-        tag = int(re.search(r"# pull-(\d+)", asked.task)[1])
-        by_pull[tag] += asked.cost
-        by_repo[pulls[tag].repo.name] += asked.cost
+        by_pull[tag_of(asked)] += asked.cost
+        by_repo[pulls[tag_of(asked)].repo.name] += asked.cost
     limits = [(by_pull.values(), REVIEW_CAP), (by_repo.values(), repo_cap), ([claude.bill], day_cap)]
     return sum(max(0, spent - cap) for amounts, cap in limits for spent in amounts)
 
@@ -120,7 +127,7 @@ def paid_twice(claude, database):
 @click.option("--seed", default=1, show_default=True, help="Timing still differs from run to run.")
 def main(reviews, postgres, seed):
     random.seed(seed)
-    repo_cap, day_cap = 0.05 * reviews, 0.24 * reviews
+    repo_cap, day_cap = 0.04 * reviews, 0.2 * reviews
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         github, claude = stack.enter_context(FaultyGitHub()), stack.enter_context(FakeClaude(slow_model))
@@ -154,11 +161,11 @@ def main(reviews, postgres, seed):
             "kills": kills,
             "GitHub faults": github.injected,
             "failed deliveries": sum(attempt["status"] != "OK" for attempt in github.deliveries),
-            "reviews stopped by a cap": sum(map(is_capped, pulls)),
+            **Counter(f"stopped by {cap}" for cap in map(cap_named, pulls) if cap),
             "dollars billed": round(claude.bill, 2),
         }
         for name, figure in (figures | failures).items():
-            click.echo(f"{name:28}{figure:>8}")
+            click.echo(f"{name:48}{figure:>8}")
         for pull in filter(lambda pull: is_lost(pull) or posted_twice(pull), pulls):
             click.echo(f"{pull.repo.name}#{pull.number}: {[run['output'] for run in pull.checks]}")
     sys.exit(any(failures.values()))

@@ -25,7 +25,8 @@ _SENSITIVE = re.compile(
     r"auth(?!ors?\b)|login|passw|secret|token|crypt|secur|permission|session|payment|billing|refund|migrat|\.sql$",
     re.IGNORECASE,
 )
-_PROSE = re.compile(r"\.(md|mdx|rst|txt|adoc)$|(^|/)(docs?|examples?)/|(^|/)[A-Z]+$")
+_EXAMPLE = re.compile(r"(^|/)examples?/")
+_PROSE = re.compile(r"\.(md|mdx|rst|txt|adoc)$|(^|/)docs?/|(^|/)[A-Z]+$")
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ def _kind(path: str) -> int:
     """Code, then configuration, tests, examples, and prose."""
     if _TEST.search(path):
         return 2
-    if _PROSE.search(path) and "requirements" not in path:
-        return 3 if is_code(path) else 4
+    if _EXAMPLE.search(path):
+        return 3
+    if _PROSE.search(path) and "requirements" not in path and not path.endswith("CMakeLists.txt"):
+        return 4
     return 0 if is_code(path) else 1

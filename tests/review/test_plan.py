@@ -18,6 +18,12 @@ def test_a_module_goes_with_its_tests_and_the_riskiest_come_first():
     ]
 
 
+def test_an_examples_files_stay_together_and_a_build_file_is_no_prose():
+    change = hunks("docs/conf.py", "examples/a/setup.py", "examples/a/README", "CMakeLists.txt")
+    (part,) = plan(change, Coverage())
+    assert part.paths == ["CMakeLists.txt", "examples/a/README", "examples/a/setup.py", "docs/conf.py"]
+
+
 def test_one_huge_file_is_split():
     parts = plan(hunks("huge.py", lines=20_000), Coverage())
     assert len(parts) == 4 and max(part.size for part in parts) <= 90_000
