@@ -3,7 +3,10 @@
 import base64
 import binascii
 import errno
+import os
+import re
 import stat
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -16,6 +19,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from bot.masking import Masker
 
 SAVED_CREDENTIALS = "credentials.env"  # in the data folder; the set-up page writes it
+_ENTERPRISE_API = re.compile(r"(.+)/api/v3/?|(https://)api\.([^/]+\.ghe\.com)/?")
+_DATABASE_PASSWORD = re.compile(r"://[^:/]*:(.+)@")
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
 
 class SettingsError(Exception):
@@ -38,6 +44,7 @@ def _database_url(value: SecretStr) -> SecretStr:
     return value
 
 
+@cache  # checking a key takes a while
 def _pem(typed: str) -> str:
     """A private key as hosts store it: quoted, in base64, or with its line breaks escaped or turned to spaces."""
     from cryptography.exceptions import UnsupportedAlgorithm
@@ -48,7 +55,7 @@ def _pem(typed: str) -> str:
     try:
         pem = text.encode() if "-----" in text else base64.b64decode(text)
         pem = pem.replace(b"\\r", b"").replace(b"\\n", b"\n")
-        key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+        key = serialization.load_pem_private_key(pem, None)
     except (ValueError, TypeError, binascii.Error, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, RSAPrivateKey):
@@ -60,7 +67,7 @@ def _pem(typed: str) -> str:
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda v: str(v).removeprefix("$"))]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 
 
 def _own(name: str, default: Any = None, **limits: Any) -> Any:
@@ -108,12 +115,15 @@ class Settings(BaseSettings):
     @classmethod
     def _as_typed(cls, values: dict[str, Any]) -> dict[str, Any]:
         stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
-        return {name: value for name, value in stripped.items() if value not in ("", None)}
+        given = {name: value for name, value in stripped.items() if value not in ("", None)}
+        if enterprise := _ENTERPRISE_API.fullmatch(given.get("github_api_url", "")):
+            given.setdefault("github_server_url", "".join(filter(None, enterprise.groups())))
+        return given
 
     @model_validator(mode="after")
     def _files_exist(self) -> Self:
         for field in ("github_private_key_path", "prices", "default_config", "ca_bundle"):
-            if (path := getattr(self, field)) and not path.is_file():
+            if (path := getattr(self, field)) and not os.path.isfile(path):  # it may be a key that was put there
                 raise SettingsError(f"{variable_of(field)}: there is no file at that path")
         return self
 
@@ -146,21 +156,28 @@ class Settings(BaseSettings):
 
     def masker(self) -> Masker:
         secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
-        if self.database_url:
-            secrets.append(urlsplit(self.database_url.get_secret_value()).password or "")
+        secrets += [os.environ.get(name, "") for name in _CLOUD_SECRETS]
+        password = _DATABASE_PASSWORD.search(self.database_url.get_secret_value() if self.database_url else "")
+        if password and not (password[1].isalpha() and len(password[1]) < 12):  # "postgres" is a word in code too
+            secrets.append(password[1])
         if self.github_private_key or self.github_private_key_path:
             secrets += [line for line in (self.private_key() or "").splitlines() if "-----" not in line]
         return Masker(secrets)
+
+
+def is_shared(folder: Path) -> bool:
+    """Like /tmp, or another user's: closing it would lock others out, or cannot be done."""
+    facts = folder.stat()
+    return bool(facts.st_mode & stat.S_ISVTX or (facts.st_mode & 0o077 and os.geteuid() not in (0, facts.st_uid)))
 
 
 def private_folder(folder: Path) -> Path:
     """Makes the data folder, or one inside it, and lets only this user in."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mode = folder.stat().st_mode
-        if mode & stat.S_ISVTX:  # like /tmp: closing it would lock other programs out
+        if is_shared(folder):
             raise PermissionError(errno.EPERM, "it is shared with other users")
-        if mode & 0o077:
+        if folder.stat().st_mode & 0o077:
             folder.chmod(0o700)
     except OSError as error:
         raise SettingsError(
@@ -173,12 +190,14 @@ def variable_of(field: str) -> str:
     return str(Settings.model_fields[field].validation_alias or field).upper()
 
 
-def load_settings(*env_files: Path) -> Settings:
+def load_settings(*env_files: Path, is_server: bool = True) -> Settings:
     """The environment, with what is unset filled in from these `.env` files; an earlier file wins."""
-    for file in filter(Path.is_file, env_files):
+    for file in filter(os.path.isfile, env_files):
         _check_readable(file)
+    # On a developer's machine or in a workflow, these two are another program's.
+    unset: dict[str, Any] = {} if is_server else {"database_url": "", "port": ""}
     try:
-        return Settings(_env_file=env_files[::-1], _env_file_encoding="utf-8-sig")
+        return Settings(_env_file=env_files[::-1], _env_file_encoding="utf-8-sig", **unset)
     except ValidationError as error:
         first = error.errors()[0]
         message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
@@ -192,7 +211,7 @@ def load_server_settings() -> Settings:
 
 def load_terminal_settings() -> Settings:
     """For `review` and `eval`: not the working folder's `.env`: a reviewed branch could send the key elsewhere."""
-    return load_settings(load_settings().data_dir / ".env")
+    return load_settings(load_settings(is_server=False).data_dir / ".env", is_server=False)
 
 
 def _check_readable(env_file: Path) -> None:

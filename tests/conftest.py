@@ -1,3 +1,4 @@
+import logging
 import os
 import socket
 import sys
@@ -55,6 +56,7 @@ def variables(_fakes, tmp_path, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
+    logging.getLogger("bot").setLevel(logging.INFO)  # a command may have changed it
     return variables
 
 

@@ -4,7 +4,6 @@ from bot.agent.budget import Budget
 from bot.agent.events import (
     Event,
     ModelCall,
-    Outcome,
     Replying,
     Result,
     Retry,
@@ -18,6 +17,7 @@ from bot.agent.faults import ModelFault, ModelSetupError
 from bot.agent.ledger import Attempt, Cap, Ledger
 from bot.agent.loop import Agent, Control
 from bot.agent.model import Model
+from bot.agent.outcome import Outcome
 from bot.agent.prices import Price, PriceTable, Usage
 from bot.agent.tools import Tool, ToolError, ToolOutput
 

@@ -1,22 +1,10 @@
 """What a conversation yields. The last event is always its one `Result`."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
+from bot.agent.outcome import Outcome
 from bot.agent.prices import Usage
-
-
-class Outcome(StrEnum):
-    DONE = "done"
-    MAX_TURNS = "max_turns"
-    BUDGET = "budget"
-    TIME = "time"
-    STOPPED = "stopped"
-    REFUSED = "refused"
-    TRUNCATED = "truncated"  # the context window, or the longest reply, was too small
-    UNAVAILABLE = "unavailable"  # a passing fault outlasted the retries
-    FAILED = "failed"
 
 
 @dataclass(frozen=True)

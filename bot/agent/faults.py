@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from bot.agent.outcome import Outcome
+
 
 class ModelSetupError(Exception):
     """The model cannot be used as it is configured. One line that names the setting."""
@@ -18,13 +20,13 @@ class ModelFault(Exception):
         *,
         passing: bool = False,
         maybe_billed: bool = False,
-        too_long: bool = False,
+        outcome: Outcome = Outcome.FAILED,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.passing = passing
         self.maybe_billed = maybe_billed
-        self.too_long = too_long
+        self.outcome = outcome  # of the conversation, if the fault is not passing
         self.retry_after = retry_after
 
 
@@ -112,7 +114,9 @@ def _fault_of_status(error: Any) -> ModelFault:
         )
     # These 400s share one type and have no code, so only their wording tells them apart.
     if status == 413 or "too long" in wording:
-        return ModelFault("the conversation outgrew the model's context window", too_long=True)
+        return ModelFault("the conversation outgrew the model's context window", outcome=Outcome.TRUNCATED)
+    if status == 400 and "content filter" in wording:
+        return ModelFault("the provider's content filter blocked the reply", outcome=Outcome.REFUSED)
     if status == 400 and "retention" in wording:
         return ModelFault(
             "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"

@@ -10,11 +10,12 @@ from typing import Any
 
 from bot.agent import events
 from bot.agent.budget import MIN_MAX_TOKENS, Budget
-from bot.agent.events import Event, Outcome, Result, ToolCall, ToolResult
+from bot.agent.events import Event, Result, ToolCall, ToolResult
 from bot.agent.faults import ModelFault
 from bot.agent.history import History, opening
 from bot.agent.ledger import Attempt
 from bot.agent.model import Model, Reply
+from bot.agent.outcome import Outcome
 from bot.agent.tools import Tool, refusal, run_calls
 
 FIRST_MAX_TOKENS = 16_000
@@ -216,7 +217,7 @@ class _Conversation:
         if interruption := self.control.interruption():
             self.ending = interruption, ""
         elif not fault.passing:
-            self.ending = Outcome.TRUNCATED if fault.too_long else Outcome.FAILED, str(fault)
+            self.ending = fault.outcome, str(fault)
         elif self.faults > self.agent.retries or wait > LONGEST_RETRY_WAIT:
             self.ending = Outcome.UNAVAILABLE, str(fault)
         else:

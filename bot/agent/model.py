@@ -62,17 +62,20 @@ class Model:
         try:
             if hasattr(self.client, "models"):
                 try:
-                    self.client.models.retrieve(self.id, timeout=20)
-                    return True
+                    return _confirmed(self.client.models.retrieve(self.id, timeout=20), "id")
                 except Exception as error:  # the SDK's edge
                     if getattr(error, "status_code", None) not in (404, 405, 501):  # a gateway may lack the route
                         raise
-            self.client.messages.count_tokens(model=self.id, messages=[{"role": "user", "content": "."}], timeout=20)
+            messages = [{"role": "user", "content": "."}]
+            return _confirmed(
+                self.client.messages.count_tokens(model=self.id, messages=messages, timeout=20), "input_tokens"
+            )
+        except ModelFault:
+            raise
         except Exception as error:  # the SDK's edge
             if cannot_count(error, self.id):
                 return False
             raise fault_of(error) from error
-        return True
 
     def count(self, prompt: Json) -> int | None:
         """The provider's estimate of the prompt's tokens, if it gives one."""
@@ -145,6 +148,13 @@ class Model:
             news.put(_reply_of(message))
         except Exception as error:  # noqa: BLE001 - handed to the calling thread
             news.put(error)
+
+
+def _confirmed(answer: object, field: str) -> bool:
+    """The SDK hands on whatever came with a 200, a proxy's sign-in page too."""
+    if getattr(answer, field, None) is None:
+        raise ModelFault("the answer is not one that the Messages API gives: check ANTHROPIC_BASE_URL")
+    return True
 
 
 def _reply_of(message: Any) -> Reply:

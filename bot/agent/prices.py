@@ -90,11 +90,10 @@ class PriceTable(BaseModel):
     def price_of(self, model: str, regional: bool = False) -> Price:
         """The price of a model's id, or of its Bedrock or Vertex form. An unpriced model is refused."""
         listed, premium = model.replace("@", "-"), REGIONAL_PREMIUM if regional else 1
-        if model in self.models:
-            listed = model
-        elif bedrock := _BEDROCK_ID.fullmatch(model):
+        if bedrock := _BEDROCK_ID.fullmatch(model):
             listed = bedrock["model"]
             premium = {"global": 1, "us-gov": GOV_CLOUD_PREMIUM}.get(bedrock["profile"], REGIONAL_PREMIUM)
+        listed = next((name for name in (model, re.sub(r"-\d{8}$", "", listed)) if name in self.models), listed)
         if listed not in self.models:
             raise ModelSetupError(
                 f"CHECKREIN_MODEL: {model!r} has no price, so no budget could hold. "

@@ -1,4 +1,4 @@
-# US dollars for a million tokens, from Anthropic's price list. Ids match exactly.
+# US dollars for a million tokens, from Anthropic's price list. Ids match exactly, but for a date at the end.
 # The 5.6 models' cache-write prices are computed: 1.25 and 2 times the input price.
 date: 2026-12-25
 models:
@@ -19,5 +19,4 @@ models:
   claude-opus-4-6: *opus-5
   claude-sonnet-5: {input: 2, output: 10, write_5m: 2.50, write_1h: 4, read: 0.20}
   claude-sonnet-4-6: {input: 3, output: 15, write_5m: 3.75, write_1h: 6, read: 0.30}
-  claude-haiku-4-5: &haiku-4-5 {input: 1, output: 5, write_5m: 1.25, write_1h: 2, read: 0.10, adaptive_thinking: false}
-  claude-haiku-4-5-20251001: *haiku-4-5
+  claude-haiku-4-5: {input: 1, output: 5, write_5m: 1.25, write_1h: 2, read: 0.10, adaptive_thinking: false}

@@ -41,9 +41,13 @@ class Tool:
     function: Callable[[Any], object]  # takes the validated arguments
     records: bool = False  # it only writes down what the model found, so it runs even after the last turn
 
+    def __post_init__(self) -> None:
+        _refuse_async(self.function)
+
     @classmethod
     def of(cls, function: Callable[..., object]) -> "Tool":
         """A tool from a typed function. Its docstring is what the model reads."""
+        _refuse_async(function)
         types = typing.get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {
             name: (types[name], ... if parameter.default is parameter.empty else parameter.default)
@@ -55,6 +59,11 @@ class Tool:
     @property
     def definition(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "input_schema": _schema(self.arguments)}
+
+
+def _refuse_async(function: Callable[..., object]) -> None:
+    if inspect.iscoroutinefunction(function):
+        raise TypeError("a tool runs in a thread, so it must be a plain function, not an async one")
 
 
 @cache

@@ -1,5 +1,6 @@
 """`checkrein action`: one event in a GitHub Actions job."""
 
+import contextlib
 import json
 import logging
 import os
@@ -35,7 +36,12 @@ def action() -> None:
     _append("GITHUB_STEP_SUMMARY", f"{handled.report or f'Checkrein did not review: {handled.reason}.'}\n")
     say(f"Checkrein: {status}, {findings} open, ${handled.cost_usd:.2f}. {handled.reason}")
     is_excused = status == "skipped" or (status == "partial" and not handled.fail_on_set)
-    sys.exit(OK if is_excused or not (handled.reviewed or status == "failed") else exit_status(status, handled.blocked))
+    is_own_result = handled.reviewed or _is_rerun() or not handled.state  # else an earlier run has answered for it
+    sys.exit(exit_status(status, handled.blocked) if is_own_result and not is_excused else OK)
+
+
+def _is_rerun() -> bool:
+    return os.environ.get("GITHUB_RUN_ATTEMPT", "1") not in ("", "1")
 
 
 def _handle_event() -> "Handled":
@@ -45,27 +51,17 @@ def _handle_event() -> "Handled":
     from bot.github.api import GitHubError
     from bot.github.auth import token_api
     from bot.github.events import request_of
-    from bot.github.handle import handle
+    from bot.github.handle import decline, handle
     from bot.github.host import Handled, Host
     from bot.logs import configure_logging
     from bot.review.reviewer import connect_model, default_config
     from bot.settings import load_settings
 
-    settings, (name, payload) = load_settings(), _event()
+    settings, (name, payload) = load_settings(is_server=False), _event()
     mask, model = settings.masker(), cache(lambda: connect_model(settings))
     configure_logging(mask, logging.WARNING)
     if not (request := request_of(name, payload)):
         return Handled(reason="this event is not about a pull request")
-    try:
-        if request.kind != "merge_group":
-            model()
-    except ModelSetupError:
-        if _gets_no_secrets(name, payload):
-            return Handled(reason=NO_SECRETS, report=NO_SECRETS)
-        raise
-    if not settings.github_token:
-        raise UsageProblem("GITHUB_TOKEN is not set: pass github.token as the input github-token")
-    is_rerun = os.environ.get("GITHUB_RUN_ATTEMPT", "1") not in ("", "1")
     host = Host(
         settings,
         default_config(settings),
@@ -73,10 +69,22 @@ def _handle_event() -> "Handled":
         model,
         uuid.uuid4().hex,
         catches_up=True,
-        repeats=is_rerun,
+        repeats=_is_rerun(),
         abandon=abandon_on_signal(),
         watch=Progress(mask),
     )
+    try:
+        if request.kind != "merge_group":
+            model()
+    except ModelSetupError:
+        if not _gets_no_secrets(name, payload):
+            raise
+        if settings.github_token and not _is_from_a_fork(payload):  # a fork's token cannot write
+            with contextlib.suppress(GitHubError):
+                decline(request, token_api(settings), host, "Dependabot's runs get no secrets")
+        return Handled(reason=NO_SECRETS, report=NO_SECRETS)
+    if not settings.github_token:
+        raise UsageProblem("GITHUB_TOKEN is not set: pass github.token as the input github-token")
     try:
         return handle(request, token_api(settings), host)
     except GitHubError as error:
@@ -94,10 +102,14 @@ def _event() -> tuple[str, Any]:
 
 
 def _gets_no_secrets(name: str, payload: Any) -> bool:
+    actors = (payload.get("sender"), (payload.get("pull_request") or {}).get("user"))
+    is_dependabot = any((actor or {}).get("login") == "dependabot[bot]" for actor in actors)
+    return is_dependabot or (_is_from_a_fork(payload) and name != "pull_request_target")
+
+
+def _is_from_a_fork(payload: Any) -> bool:
     pull = payload.get("pull_request") or {}
-    is_fork = bool(pull) and ((pull.get("head") or {}).get("repo") or {}).get("id") != payload["repository"]["id"]
-    actors = {(actor or {}).get("login") for actor in (payload.get("sender"), pull.get("user"))}
-    return (is_fork and name != "pull_request_target") or "dependabot[bot]" in actors
+    return bool(pull) and ((pull.get("head") or {}).get("repo") or {}).get("id") != payload["repository"]["id"]
 
 
 def _append(variable: str, text: str) -> None:

@@ -17,7 +17,8 @@ USUAL_BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 
 
 @contextmanager
-def local_work(base: str | None, paths: Sequence[str]) -> Iterator[Assignment]:
+def local_work(base: str | None, head: str | None, paths: Sequence[str], trace: Path | None) -> Iterator[Assignment]:
+    """With `head`, that commit stands in the working tree's place."""
     try:
         root = Path(Git(Path.cwd())("rev-parse", "--show-toplevel"))
     except SourceError as error:
@@ -26,15 +27,17 @@ def local_work(base: str | None, paths: Sequence[str]) -> Iterator[Assignment]:
         ) from None
     with tempfile.TemporaryDirectory(prefix="checkrein-") as scratch:
         git = _with_scratch_objects(Git(root), Path(scratch))
-        git("add", "--all", "--ignore-errors", check=False)  # an unreadable file or a nested repository is left out
-        snapshot, nothing = git("write-tree"), git("mktree")
+        if head and not git.commit(head):
+            raise UsageProblem(f"--head: git knows no branch or commit named {head!r}")
+        commit = git.commit(head) if head else None
+        snapshot, nothing = commit or _working_tree(git, trace), git("mktree")
         tip = _base_tip(git, base, required=not paths) or nothing
         if paths:
             start, context = nothing, Context("Whole files, with no change: every line is shown as added.")
         else:
-            start = _merge_base(git, tip) if tip != nothing else nothing
-            messages = git("log", "--format=%B", "--max-count=20", f"{tip}..HEAD", check=False)
-            context = Context(git("branch", "--show-current"), messages)
+            start = _merge_base(git, tip, commit or "HEAD") if tip != nothing else nothing
+            messages = git("log", "--format=%B", "--max-count=20", f"{tip}..{commit or 'HEAD'}", check=False)
+            context = Context("" if commit else git("branch", "--show-current"), messages)
         with closing(GitSource(git, start, snapshot, _files(git, snapshot, paths))) as source:
             yield Assignment(source, tip, context)
 
@@ -49,6 +52,19 @@ def _with_scratch_objects(git: Git, scratch: Path) -> Git:
     return Git(git.folder, GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
 
 
+def _working_tree(git: Git, trace: Path | None) -> str:
+    try:
+        git("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors")
+    except SourceError as error:
+        left_out = git("ls-files", "-z", "--modified", "--others", "--exclude-standard", check=False).split("\0")[:-1]
+        if not left_out or not all(path.endswith("/") for path in left_out):  # a nested repository is none of ours
+            cause = str(error).partition(": ")[2]
+            raise UsageProblem(f"git cannot read all uncommitted work, so none was reviewed: {cause}") from None
+    if trace:  # an earlier run's
+        git("update-index", "--force-remove", "--", str(trace.resolve()), check=False)
+    return git("write-tree")
+
+
 def _base_tip(git: Git, base: str | None, required: bool) -> str | None:
     names = (base, f"origin/{base}") if base else USUAL_BASES
     if tip := next(filter(None, map(git.commit, names)), None):
@@ -60,8 +76,8 @@ def _base_tip(git: Git, base: str | None, required: bool) -> str | None:
     return git.commit("HEAD")
 
 
-def _merge_base(git: Git, tip: str) -> str:
-    if not (start := git("merge-base", tip, "HEAD", check=False)):
+def _merge_base(git: Git, tip: str, head: str) -> str:
+    if not (start := git("merge-base", tip, head, check=False)):
         raise UsageProblem("--base shares no history with this branch; in a shallow clone, run git fetch --unshallow")
     return start
 
@@ -76,7 +92,9 @@ def _files(git: Git, snapshot: str, paths: Sequence[str]) -> list[str]:
         listing = git("ls-tree", "-r", "-z", "--name-only", snapshot, "--", str(absolute.relative_to(git.folder)))
         if not listing:
             raise UsageProblem(
-                f"{typed} is ignored by git, or empty" if absolute.exists() else f"there is no file {typed}"
+                f"{typed} is ignored by git, in a submodule, or empty"
+                if os.path.exists(absolute)
+                else f"there is no file {typed}"
             )
         files += listing.split("\0")[:-1]
     return sorted(set(files))

@@ -9,7 +9,7 @@ from bot.review.checklist import counted
 from bot.review.config import Config
 from bot.review.coverage import scope_of
 from bot.review.pipeline import Assignment, read
-from bot.review.plan import expected_usd, largest_affordable, plan, verifiers_share
+from bot.review.plan import expected_usd, headroom_usd, largest_affordable, plan, verifiers_share
 from bot.review.reviewer import tightest_limit
 from bot.settings import Settings
 
@@ -43,5 +43,10 @@ def estimate(assignment: Assignment, settings: Settings, config: Config, as_json
         f"About ${total:.2f} with {settings.model} at the prices of {prices.date}, and never more than ${budget:.2f}."
     )
     lines.append("This is a guess from the diff's size: how much the model reads and thinks decides the real cost.")
-    lines += ["The budget may not carry every part. Those that it cannot are named, not started."] * (total > usable)
+    needed = total + max((headroom_usd(part.size, price) for part in parts), default=0)
+    if needed > usable:
+        lines.append(
+            "The budget may be too small, since each call must reserve its worst case. What it cannot carry is named. "
+            f"About ${needed + verifiers_share(needed * 4 / 3, price):.2f} would leave room."
+        )
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)

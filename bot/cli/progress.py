@@ -43,10 +43,14 @@ class Progress(Journal):
         return True
 
     def _record(self, conversation: str, kind: str, fields: dict[str, Any]) -> None:
-        if self._trace:
+        if trace := self._trace:
             entry = {"time": round(time.time(), 3), "conversation": conversation, "event": kind, **fields}
             with self._lock:
-                self._trace.write(json.dumps(self._mask.within(entry)) + "\n")
+                try:
+                    print(json.dumps(self._mask.within(entry)), file=trace)
+                except OSError as error:  # the review is being paid for, so it goes on
+                    self._trace = None
+                    say(f"--trace cannot be written any more: {error.strerror}")
 
 
 def _line(event: Event) -> str | None:

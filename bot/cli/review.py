@@ -28,6 +28,12 @@ def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @click.option("--base", metavar="REF", help="What to compare local work with.  [default: the main branch]")
+@click.option(
+    "--head",
+    metavar="REF",
+    envvar=["PRE_COMMIT_TO_REF", "PRE_COMMIT_LOCAL_BRANCH"],  # what a pre-push hook is asked about
+    help="Review this commit, not the working tree.",
+)
 @click.option("--format", "format_", type=click.Choice(["text", "json", "sarif"], case_sensitive=False), default="text")
 @click.option("--max-turns", type=click.IntRange(min=1), help="Model calls a conversation.")
 @click.option("--max-budget-usd", type=float, callback=dollars, help="Dollars for the whole review.")

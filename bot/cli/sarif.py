@@ -7,29 +7,20 @@ from urllib.parse import quote
 
 from bot import __version__
 from bot.review.diff import digest
-from bot.review.findings import SEVERITIES, Finding
+from bot.review.findings import Finding
 from bot.review.state import Run, State
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
-_MEANINGS = {
-    "critical": "A security breach, lasting loss of data, or an outage, in normal use",
-    "high": "Wrong results or a crash for input that will occur",
-    "medium": "A failure that needs unusual input or timing, or from which users recover",
-    "low": "A real defect that does little harm",
+# One rule, since an alert is known by its rule too, and the model may judge its severity otherwise next time.
+_RULE = {
+    "id": "checkrein/defect",
+    "shortDescription": {"text": "Defect"},
+    "fullDescription": {"text": "A model found this defect while reviewing the change."},
+    "help": {"text": "The message says how it fails."},
 }
 
 
 def as_sarif(state: State, run: Run) -> str:
-    rules = [
-        {
-            "id": f"checkrein/{severity}",
-            "shortDescription": {"text": f"{severity.capitalize()} defect"},
-            "fullDescription": {"text": f"{_MEANINGS[severity]}."},
-            "help": {"text": "A model found this while reviewing the change. The message says how it fails."},
-            "defaultConfiguration": {"level": _LEVELS[severity]},
-        }
-        for severity in SEVERITIES
-    ]
     twins: Counter[tuple[str, str]] = Counter()
     results = []
     for finding in sorted(state.open_findings, key=lambda finding: (finding.place.path, finding.place.line)):
@@ -40,7 +31,7 @@ def as_sarif(state: State, run: Run) -> str:
         "executionSuccessful": run.status in ("complete", "skipped"),
         "toolExecutionNotifications": [{"level": "warning", "message": _message(gap)} for gap in gaps],
     }
-    driver = {"name": "Checkrein", "version": __version__, "rules": rules}
+    driver = {"name": "Checkrein", "version": __version__, "rules": [_RULE]}
     runs = [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}]
     return json.dumps(
         {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": runs}, indent=2
@@ -54,15 +45,15 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
     if place.side == "base":  # removed code has no line in the file
         region, text = {"startLine": 1, "endLine": 1}, f"In removed line {place.line}: {text}"
     return {
-        "ruleId": f"checkrein/{finding.severity}",
+        "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],
         "message": _message(text),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": quote(place.path)}, "region": region}}],
         "partialFingerprints": {"primaryLocationLineHash": fingerprint},
-        "properties": {"verified": finding.verified},
+        "properties": {"severity": finding.severity, "verified": finding.verified},
     }
 
 
 def _message(text: str) -> dict[str, str]:
-    """SARIF reads `[a](b)` in a message as a link."""
-    return {"text": text.replace("](", "]\u200b(")}
+    """SARIF reads `[a](b)` in a message as a link, and `{0}` as a placeholder."""
+    return {"text": text.replace("](", "]\u200b(").replace("{", "{{").replace("}", "}}")}

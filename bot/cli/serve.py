@@ -1,10 +1,13 @@
 """`checkrein serve`."""
 
+import errno
+import socket
+import time
 from typing import Any
 
 import click
 
-from bot.cli.exits import exit_on_wrong_use
+from bot.cli.exits import UsageProblem, exit_on_wrong_use
 
 INVITATION = """
 Checkrein has no GitHub App yet. To create one, open this link. Keep it to yourself: it works until the App exists.
@@ -24,7 +27,21 @@ def serve(host: str, port: int | None) -> None:
     from bot.server import process
 
     app = build_app(host, port)
+    with exit_on_wrong_use():
+        _check_address(host, app.config["PORT"])
     process.serve(app, host, app.config["PORT"])
+
+
+def _check_address(host: str, port: int) -> None:
+    """A server that is just ending may hold the port a moment longer."""
+    deadline = time.monotonic() + 5
+    while True:
+        try:
+            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
+                raise UsageProblem(f"--host, or --port or PORT: {error.strerror}") from None
+            time.sleep(0.2)
 
 
 def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:

@@ -1,11 +1,12 @@
 """A review from the terminal: the result goes to stdout, the progress to stderr."""
 
 import logging
+import os
 import re
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ import click
 from bot.agent import Control
 from bot.cli.checkout import local_work
 from bot.cli.estimate import estimate
-from bot.cli.exits import OK, UsageProblem, exit_status
+from bot.cli.exits import OK, WRONG_USE, UsageProblem, exit_status
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.output import as_json, as_text, public_status
 from bot.cli.progress import Progress
@@ -29,26 +30,29 @@ from bot.github.events import Request
 from bot.github.handle import handle
 from bot.github.host import Host
 from bot.github.pull import read_pull
-from bot.github.repo_config import read_base_branch
+from bot.github.repo_config import check_proposed, read_base_branch
 from bot.github.reviewing import Wish
 from bot.github.source import GitHubSource
 from bot.logs import configure_logging
 from bot.review.config import Config
 from bot.review.config_file import ConfigFile, config_at
+from bot.review.globs import exactly
 from bot.review.pipeline import Assignment, review
 from bot.review.reviewer import Reviewer, connect_model, default_config
-from bot.review.source import SourceError
+from bot.review.source import NO_OBJECT, SourceError
 from bot.review.state import Run, State
-from bot.settings import Settings, load_terminal_settings
+from bot.settings import Settings, load_terminal_settings, variable_of
 
-NO_COMMIT = "0" * 40
-_PULL = re.compile(r"(?:https?://[^/]+/)?([\w.-]{1,100}/[\w.-]{1,100})(?:#|/pull/)([1-9]\d{0,8})(?:[/?#].*)?", re.ASCII)
+_PULL = re.compile(
+    r"(?:https?://[\w.:-]+/)?([\w.-]{1,100}/[\w.-]{1,100})(?:#|/pull/)([1-9]\d{0,8})(?:[/?#].*)?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
 class Options:
     targets: tuple[str, ...]
     base: str | None
+    head: str | None
     format_: str
     max_turns: int | None
     max_budget_usd: float | None
@@ -84,18 +88,26 @@ def run(options: Options) -> int:
                 state = _review(assignment, settings, config, options)
             assert state.run
             state.run.notes += file.problems
+            state.run.config_unsafe = file.unsafe
             blocked = state.blocks(config.fail_on)
     except (SourceError, GitHubError) as error:
         if isinstance(error, GitHubError) and error.status in (401, 404):
             raise UsageProblem(f"{options.targets[0]}: {error}. Check the name and GITHUB_TOKEN") from None
         state, blocked = _no_review("failed", f"The review could not be done: {error}."), False
     assert state.run
+    state.run.notes += [
+        f"`--{name.replace('_', '-')}` took the place of `{variable_of(name)}` in this run."
+        for name in options.over_settings
+        if any(variable_of(name) in gap.reason for gap in state.run.unreviewed)
+    ]
     click.echo(mask({"text": as_text, "json": as_json, "sarif": as_sarif}[options.format_](state, state.run)))
+    if state.run.config_unsafe and not options.fail_on:  # nobody knows whether a finding was meant to block
+        return WRONG_USE
     return exit_status(public_status(state.run), blocked)
 
 
 def _pull_request(options: Options, settings: Settings) -> Request | None:
-    named = [found for target in options.targets if not Path(target).exists() and (found := _PULL.fullmatch(target))]
+    named = [found for target in options.targets if not os.path.exists(target) and (found := _PULL.fullmatch(target))]
     if not named:
         if options.post:
             raise UsageProblem("--post needs a pull request: owner/repo#12 or its URL")
@@ -112,8 +124,17 @@ def _pull_request(options: Options, settings: Settings) -> Request | None:
 
 @contextmanager
 def _read_checkout(options: Options, settings: Settings) -> Iterator[tuple[Assignment, ConfigFile]]:
-    with local_work(options.base, options.targets) as assignment:
-        yield assignment, config_at(assignment.source, assignment.base_tip, default_config(settings))
+    with local_work(options.base, options.head, options.targets, options.trace) as assignment:
+        source = assignment.source
+        file = config_at(source, assignment.base_tip, default_config(settings))
+        if not options.targets:
+            yield assignment, check_proposed(source, file)
+            return
+        # A file that was named is reviewed even if it would be skipped.
+        named = [os.path.abspath(target) for target in options.targets if os.path.isfile(target)]
+        paths = [each.path for each in source.compare().files if any(n.endswith(f"/{each.path}") for n in named)]
+        ignore = [*file.config.ignore, *(f"!{exactly(path)}" for path in paths)]
+        yield assignment, replace(file, config=file.config.model_copy(update={"ignore": ignore}))
 
 
 @contextmanager
@@ -157,4 +178,4 @@ def _post(request: Request, settings: Settings, options: Options) -> tuple[State
 
 
 def _no_review(status: Any, note: str) -> State:
-    return State(run=Run(status=status, head=NO_COMMIT, notes=[note[:1000]]))
+    return State(run=Run(status=status, head=NO_OBJECT, notes=[note[:1000]]))

@@ -67,13 +67,13 @@ class Checks:
         return any(run["started_at"] and datetime.fromisoformat(run["started_at"]) <= moment for run in self.ours)
 
     def failing(self) -> list[Passage]:
-        newest = {run["name"]: run for run in self.runs if run["name"] != CHECK_NAME}
+        newest = {(run["name"], (run.get("check_suite") or {}).get("id")): run for run in self.runs}
         return [
             Passage(
                 name, "\n".join(filter(None, map((run.get("output") or {}).get, ("title", "summary")))) or "Failed."
             )
-            for name, run in newest.items()
-            if run["conclusion"] in ("failure", "timed_out")
+            for (name, _), run in newest.items()
+            if name != CHECK_NAME and run["conclusion"] in ("failure", "timed_out")
         ]
 
     def start(self, key: str) -> Json | None:

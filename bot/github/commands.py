@@ -1,15 +1,22 @@
 """`/review` commands, as people type them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from markdown_it import MarkdownIt
 
 VERBS = ("full", "ask", "dismiss", "accept", "stop", "pause", "resume", "help")
-MOST_COMMANDS, LONGEST_TEXT = 10, 4000
+MOST_COMMANDS, MOST_IDS, LONGEST_TEXT = 10, 1000, 4000
 _COMMAND = re.compile(r"/review(?:[.,:!]?\s+(.*)|[.,:!]*)", re.IGNORECASE)
-_FINDING_ID = re.compile(r"[#`]?F(\d{1,7})(?!\w)[`,.:;]*\s*(?:and\s+(?=F\d))?", re.IGNORECASE | re.ASCII)
+_FINDING_ID = re.compile(  # or a range of them
+    r"[#`]?F(\d{1,7})(?:-F(\d{1,7}))?(?!\w)[`,.:;]*\s*(?:(?:and|[&/+])\s*(?=F\d))?", re.IGNORECASE | re.ASCII
+)
+_NOT_PROSE = re.compile(
+    r"(?<![`\\])(`{1,3})(?!`).+?(?<!`)\1(?!`)|<!--.*?(?:-->|\Z)|<(pre|code|blockquote)\b.*?(?:</\2>|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -37,31 +44,30 @@ def commands_in(comment: str) -> list[Command]:
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark").disable("inline")
+    # Anyone can comment, and the rules for quotes and references take quadratic time.
+    return MarkdownIt("commonmark").disable(["inline", "blockquote", "reference"])
 
 
-def _prose_lines(lines: list[str]) -> list[int]:
-    numbers, quoted = [], 0
+def _prose_lines(lines: list[str]) -> Iterator[int]:
     for token in _parser().parse("\n".join(lines)):
-        quoted += token.nesting if token.tag == "blockquote" else 0
-        if token.type == "inline" and token.map and not quoted:
-            ticks, total = 0, token.content.count("`")
-            for index in range(*token.map):
-                in_code_span = ticks % 2 and ticks < total
-                numbers += [index] * (not in_code_span)
-                ticks += lines[index].count("`")
-    return numbers
+        if token.type in ("inline", "html_block") and token.map:
+            prose = _NOT_PROSE.sub(lambda found: "." + "\n." * found[0].count("\n"), token.content)
+            for index, line in enumerate(prose.split("\n"), token.map[0]):
+                if line.lstrip().startswith(">"):  # a quote runs to the end of its paragraph
+                    break
+                if line.lstrip().startswith("/"):
+                    yield index
 
 
 def _command(words: str) -> Command:
-    first, rest = [*words.split(None, 1), "", ""][:2]
-    verb = first.lower().strip("-.,:!?")
+    first, rest = [*re.split(r"\s+|(?<=\w):\s*", words, maxsplit=1), ""][:2]
+    verb = first.lower().strip("-.,:!?`")
     if not verb and not rest:
         return Command("help" if "?" in first else "review")
     if verb == "dismiss":
-        ids = []
-        while found := _FINDING_ID.match(rest):
-            ids.append(f"F{int(found[1])}")
+        ids: list[str] = []
+        while len(ids) < MOST_IDS and (found := _FINDING_ID.match(rest)):
+            ids += [f"F{number}" for number in range(int(found[1]), int(found[2] or found[1]) + 1)[:MOST_IDS]]
             rest = rest[found.end() :]
         return Command(verb, rest.lstrip("-: ")[:LONGEST_TEXT], tuple(dict.fromkeys(ids)))
     if verb in VERBS:

@@ -8,7 +8,8 @@ from bot.github.api import Api, Json
 from bot.github.manifest import EVENTS
 
 KEPT_FOR = timedelta(days=3)
-MOST_ATTEMPTS = 6
+MOST_ATTEMPTS = 50
+FIRST_GAP = timedelta(minutes=4)
 
 
 def failed_deliveries(app: Api, since: datetime | None = None, most_pages: int = 50) -> list[list[Json]]:
@@ -27,6 +28,16 @@ def worth_redelivering(attempts: list[Json]) -> bool:
     return newest["event"] in EVENTS and len(attempts) < MOST_ATTEMPTS and newest["status_code"] not in (400, 413)
 
 
+def is_due(attempts: list[Json], now: datetime) -> bool:
+    """The gaps double, so that the attempts outlast a long outage of whatever stands before the server."""
+    gap = FIRST_GAP * 2 ** min(len(attempts) - 2, 7) if len(attempts) > 1 else timedelta()
+    return bool(now - time_of(attempts[0]) >= gap)
+
+
+def time_of(attempt: Json) -> datetime:
+    return datetime.fromisoformat(attempt["delivered_at"])
+
+
 def redeliver(app: Api, attempt: Json) -> None:
     app.write("POST", f"/app/hook/deliveries/{attempt['id']}/attempts")
 
@@ -34,6 +45,6 @@ def redeliver(app: Api, attempt: Json) -> None:
 def _attempts(app: Api, since: datetime, most_pages: int) -> Iterator[Json]:
     for page in app.pages("/app/hook/deliveries", most_pages):
         for attempt in page:
-            if datetime.fromisoformat(attempt["delivered_at"]) < since:
+            if time_of(attempt) < since:
                 return
             yield attempt

@@ -63,7 +63,10 @@ class Request(BaseModel):
     sender: Text = ""
     label: Text = ""
     comment: Comment | None = None
+    happened_at: Annotated[datetime, AwareDatetime] | None = None  # of an event of the pull request itself
     tries: int = 0  # of continuing after an outage
+    focus: Text = ""  # of the review that is continued
+    spent_usd: float = 0  # by that review so far
 
     @property
     def owner(self) -> str:
@@ -95,7 +98,8 @@ def _details(event: str, action: str, payload: dict[str, Any]) -> Any:
         new_base = action == "edited" and "base" in (payload.get("changes") or {})
         kind = "reopened" if new_base else _PULL_ACTIONS.get(action, "other")
         label = well_formed((payload.get("label") or {}).get("name", ""))
-        return _about(payload["pull_request"], kind) | {"head": payload["pull_request"]["head"]["sha"], "label": label}
+        pull = payload["pull_request"]
+        return _about(pull, kind) | {"head": pull["head"]["sha"], "label": label, "happened_at": pull.get("updated_at")}
     if event == "issue_comment" and "pull_request" in payload["issue"]:
         return _about(payload["issue"], "other") | (_comment_details(action, payload) if by_person else {})
     if event == "pull_request_review_comment":

@@ -1,6 +1,7 @@
 """Handles one request. The App, the Action and `checkrein review --post` all come here."""
 
 import contextlib
+from datetime import datetime
 
 from bot.github import publish
 from bot.github.api import Api, GitHubError
@@ -32,13 +33,13 @@ def handle(request: Request, api: Api, host: Host, wish: Wish | None = None, hop
         visit = Visit(api, host, pull)
     except GitHubError as error:
         if host.last_try or not error.passing:
-            _report_unreadable(request, api, host, error)
+            report_unreadable(request, api, host, f"{error}.")
         raise
     with contextlib.closing(visit.source):
         try:
             visit.load_state()
             if hopeless:
-                give_up(visit, hopeless)
+                _give_up(request, visit, hopeless)
             else:
                 _serve(request, visit, wish)
         except NewerState:
@@ -46,6 +47,9 @@ def handle(request: Request, api: Api, host: Host, wish: Wish | None = None, hop
             verdict = "failure" if visit.config.fail_on else "neutral"
             visit.checks.report(host.key, verdict, "Failed: the checklist is from a newer release", NEWER_STATE)
             return Handled("failed", NEWER_STATE, report=NEWER_STATE)
+        except GitHubError:
+            visit.keep_posts()
+            raise
     handled = visit.handled
     handled.state, handled.fail_on_set = visit.state, bool(visit.config.fail_on)
     handled.blocked = visit.state.blocks(visit.config.fail_on)
@@ -58,22 +62,48 @@ def _serve(request: Request, visit: Visit, wish: Wish | None) -> None:
         return review_head(request, visit, Wish())
     if pull.is_locked:  # nothing could be posted, nor the spending recorded
         is_asked = wish or request.kind in ("command", "rerun") or wants_review(request, visit)
-        return _skip(visit, Skip("the conversation is locked")) if is_asked and not is_settled(visit) else None
+        locked = Skip("the conversation is locked", advice="Unlock it, and comment `/review`.")
+        return _skip(visit, locked) if is_asked and not is_settled(visit) else None
     orders = obey(request, visit)
     if request.kind == "rerun" and pull.is_open and visit.access.can_write(request.sender):
         wish = Wish("again")
     if (request.kind == "replied" or host.catches_up) and not (host.catches_up and pull.is_fork):
         answer_replies(visit)
     wish, skip = wish or orders.wish, None
-    if not wish and wants_review(request, visit):
+    if not wish and (orders.resumed or wants_review(request, visit)):
         skip = skip_reason(request, visit)
-        wish = None if skip else Wish()
-        if orders.stopped and request.kind not in ("opened", "pushed", "reopened"):
+        wish = None if skip else Wish(focus=request.focus)
+        if orders.stopped_at and _is_meant_for(request, orders.stopped_at):
             visit.watch.reason = "stopped"
     if wish:
         return review_head(request, visit, wish)
     _wind_up(visit, orders.affects_check or request.kind in ("ticked", "replied"))
     return _skip(visit, skip) if skip and not is_settled(visit) else None
+
+
+def _is_meant_for(request: Request, stopped_at: datetime) -> bool:
+    """A `/review stop` that the Action catches up on does not stop what a later event starts."""
+    if request.happened_at:
+        return stopped_at > request.happened_at
+    return request.kind not in ("opened", "pushed", "reopened")
+
+
+def _give_up(request: Request, visit: Visit, reason: str) -> None:
+    if visit.host.journal.recall("start") or request.kind in ("opened", "pushed", "reopened", "continued"):
+        return give_up(visit, reason)
+    visit.handled.status, visit.handled.reason = "failed", reason
+    if (comment := request.comment) and visit.access.can_write(comment.author):
+        visit.answer(f"{comment.id}.failed", f"The command was not carried out. {reason}")
+    return None
+
+
+def decline(request: Request, api: Api, host: Host, reason: str) -> None:
+    """For a run that has no model: the head still gets its check run, or a required check would wait for ever."""
+    visit = Visit(api, host, read_pull(api, request.repo, request.number))
+    with contextlib.suppress(NewerState):
+        visit.load_state()
+        if wants_review(request, visit) and not is_settled(visit):
+            _skip(visit, skip_reason(request, visit) or Skip(reason))
 
 
 def _wind_up(visit: Visit, affects_check: bool) -> None:
@@ -92,25 +122,25 @@ def _wind_up(visit: Visit, affects_check: bool) -> None:
 def _skip(visit: Visit, skip: Skip) -> None:
     file, title = visit.config_file, f"Skipped: {skip.reason.replace('`', '')}"
     notes = [inert.inline(visit.host.mask(problem)) for problem in file.problems]
-    summary = "\n\n".join(
-        [f"Not reviewed, because {skip.reason}. A maintainer can comment `/review` to start it.", *notes]
-    )
-    verdict = (
-        "skipped" if skip.passes else conclusion("skipped", visit.state, visit.head, file.config.fail_on, file.unsafe)
-    )
+    summary = "\n\n".join([f"Not reviewed, because {skip.reason}. {skip.advice}", *notes])
+    verdict = conclusion("skipped", visit.state, visit.head, file.config.fail_on, file.unsafe)
+    if skip.passes and not visit.state.blocks(file.config.fail_on):
+        verdict = "skipped"
     latest = next(reversed(visit.checks.ours), None)
     if not latest or (latest["conclusion"], (latest.get("output") or {}).get("title")) != (verdict, title):
         visit.checks.report(visit.host.key, verdict, title, summary)
+        visit.handled.posts.append(("check run", f"{title} ({verdict})"))
     visit.handled.status, visit.handled.reason, visit.handled.report = "skipped", skip.reason, summary
 
 
-def _report_unreadable(request: Request, api: Api, host: Host, error: GitHubError) -> None:
+def report_unreadable(request: Request, api: Api, host: Host, reason: str) -> None:
     """The config is unknown, and with it `fail_on`, so the check must not pass."""
     begun = host.journal.recall("begun") or {}
-    if head := begun.get("head") or (request.kind in ("opened", "pushed", "reopened") and request.head):
+    reviewed = begun.get("head") if host.journal.recall("start") else None  # a question has no check run
+    if head := reviewed or (request.kind in ("opened", "pushed", "reopened") and request.head):
         checks = Checks(api, request.repo, request.number, head)
         checks.load(required=host.repeats)
-        checks.report(host.key, "action_required", "Failed: the pull request could not be read", f"{error}.")
+        checks.report(host.key, "action_required", "Failed: the pull request could not be read", reason)
 
 
 def _handle_commit(request: Request, api: Api, host: Host) -> Handled:

@@ -2,18 +2,21 @@
 
 import contextlib
 from dataclasses import dataclass
+from datetime import datetime
 
 from bot.agent import ModelSetupError, Outcome
 from bot.github.api import Api, GitHubError
 from bot.github.background import context_of
 from bot.github.commands import Command, commands_in
 from bot.github.events import Comment, Request
+from bot.github.pull import Pull
 from bot.github.reviewing import Wish
 from bot.github.visit import Visit
 from bot.masking import one_line
 from bot.review import inert
 from bot.review.checklist import MAX_BODY_BYTES, within
 from bot.review.conversing import ask
+from bot.review.packing import CHECKLIST_MARKER
 from bot.review.pipeline import Assignment
 from bot.review.source import SourceError
 
@@ -37,7 +40,8 @@ class Orders:
     """What the commands leave for the rest of the request to do."""
 
     wish: Wish | None = None
-    stopped: bool = False
+    resumed: bool = False
+    stopped_at: datetime | None = None
     affects_check: bool = False
 
 
@@ -65,12 +69,19 @@ def _unanswered(request: Request, visit: Visit) -> list[Comment]:
     if not visit.host.catches_up:
         return [request.comment] if request.comment else []
     pull, last = visit.pull, visit.state.last_command
+    if visit.state.run is None and not last:  # if the checklist was deleted, our other posts show what we had seen
+        ours = [post.created_at for post in (*pull.comments, *pull.reviews) if _is_lasting(post, pull)]
+        last = max((c.id for c in pull.comments if ours and c.created_at < max(ours)), default=0)
     missed = {
         c.id: c for c in pull.comments if c.id > last and not (c.is_by_bot or pull.is_ours(c)) and commands_in(c.body)
     }
-    if request.comment and (request.comment.id > last or visit.host.repeats):
+    if request.comment and (request.comment.id > visit.state.last_command or visit.host.repeats):
         missed[request.comment.id] = request.comment
     return [missed[id_] for id_ in sorted(missed)]
+
+
+def _is_lasting(post: Comment, pull: Pull) -> bool:
+    return pull.is_ours(post) and not pull.is_ours(post, CHECKLIST_MARKER)
 
 
 def _carry_out(command: Command, comment: Comment, key: str, visit: Visit, orders: Orders) -> str | None:
@@ -90,16 +101,17 @@ def _carry_out(command: Command, comment: Comment, key: str, visit: Visit, order
             orders.affects_check = True
             return _accept(reason, comment, visit)
         case "stop":
-            orders.wish, orders.stopped = None, True
+            orders.wish, orders.resumed, orders.stopped_at = None, False, comment.created_at
         case "pause":
             visit.state.paused = True
+        case "resume":
+            visit.state.paused, orders.resumed, orders.stopped_at = False, visit.pull.is_open, None
         case _:
-            visit.state.paused = visit.state.paused and command.verb != "resume"
             if not visit.pull.is_open:
                 return "This pull request is closed, so it is not reviewed."
             if command.verb == "full" or not orders.wish:
-                orders.wish = {"full": Wish("full", command.text), "review": Wish("again")}.get(command.verb, Wish())
-            orders.stopped = False
+                orders.wish = Wish("full", command.text) if command.verb == "full" else Wish("again")
+            orders.stopped_at = None
     return None
 
 

@@ -7,10 +7,10 @@ from bot.github.api import GitHubError, Json
 from bot.github.checks import conclusion, status_of
 from bot.github.events import Comment
 from bot.github.pull import read_pull
-from bot.github.reconcile import threads_by_finding
+from bot.github.reconcile import is_resolved_by_us, threads_by_finding
 from bot.github.visit import Visit
 from bot.review import checklist, inert
-from bot.review.findings import Finding, worst_first
+from bot.review.findings import Finding
 from bot.review.packing import FINDINGS_MARKER, pack_findings, unpack
 from bot.review.state import Status
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def announce(visit: Visit) -> None:
     """One review for the run's new findings: an edited comment would notify nobody."""
-    new = worst_first(finding for finding in visit.state.findings if not finding.announced)
+    new = visit.state.to_announce
     if new and not _is_announced(visit, new[0], visit.pull.reviews):
         inline = [finding for finding in new if finding.anchor][:MOST_INLINE]
         try:
@@ -64,6 +64,7 @@ def _post_review(visit: Visit, new: Sequence[Finding], inline: Sequence[Finding]
     visit.note_write("review", text)
     for finding in inline:
         visit.note_write(f"comment on {finding.place}", _describe(finding, finding.one_click))
+    visit.keep_posts()
 
 
 def _comment(finding: Finding) -> Json:
@@ -94,7 +95,8 @@ def update_threads(visit: Visit) -> None:
     for finding in visit.state.findings:
         thread, is_closed = threads.get(finding.id), finding.status in ("fixed", "withdrawn")
         has_moved = before.get(finding.id) != finding.status and finding.status != "dismissed"
-        if thread and has_moved and thread.is_resolved != is_closed:
+        is_reopened = finding.status == "open" and thread is not None and is_resolved_by_us(thread, visit.pull)
+        if thread and (has_moved or is_reopened) and thread.is_resolved != is_closed:
             name = "resolveReviewThread" if is_closed else "unresolveReviewThread"
             try:
                 visit.api.graphql(
@@ -121,13 +123,8 @@ def conclude(visit: Visit, check_run: Json | None, status: Status) -> None:
     facts += ["accepted by a maintainer"] * (state.accepted_head == visit.head)
     facts += ["checkrein.yml needs mending"] * config_unsafe
     summary = visit.handled.report = checklist.report(state, visit.repo_url, overflow="see below")
-    listed = checklist.ticks(summary)
-    overflow = (checklist.item(finding, visit.repo_url) for finding in state.open_findings if finding.id not in listed)
     verdict = conclusion(status, state, visit.head, visit.config.fail_on, config_unsafe)
-    title, text = (
-        f"{status.capitalize()}: {', '.join(facts)}",
-        "\n".join(checklist.within(overflow, checklist.MAX_BODY_BYTES)),
-    )
+    title, text = f"{status.capitalize()}: {', '.join(facts)}", checklist.left_out(state, summary, visit.repo_url)
     visit.checks.conclude(check_run, verdict, title, summary, text)
     visit.handled.posts += [("check run", f"{title} ({verdict})")] * bool(check_run)
 

@@ -16,8 +16,9 @@ _LISTS = {
     "reviewThreads": f"""{_PAGE} nodes {{ id isResolved resolvedBy {{ login }} path
         comments(first: 50) {{ totalCount nodes {{ {_POST} }} }} }}""",
 }
-_FIELDS = """title body state isDraft locked isCrossRepository changedFiles author { __typename login }
-    headRefName headRefOid baseRefName baseRefOid labels(first: 100) { nodes { name } }
+_FIELDS = """title body state isDraft locked isCrossRepository changedFiles
+    author { __typename login } authorAssociation headRefName headRefOid baseRefName baseRefOid
+    labels(first: 100) { nodes { name } }
     closingIssuesReferences(first: 5) { nodes { number title body repository { nameWithOwner } } }"""
 
 
@@ -49,6 +50,7 @@ class Pull:
     is_open: bool
     is_draft: bool
     is_fork: bool
+    may_be_by_outsider: bool  # anyone can open one from a fork, or between a public repository's own branches
     is_locked: bool
     is_archived: bool
     head: str
@@ -73,6 +75,8 @@ def read_pull(api: Api, repo: str, number: int) -> Pull:
     repository, pull = data["repository"], data["repository"]["pullRequest"]
     nodes = {name: _all_nodes(api, repo, number, name, pull[name]) for name in _LISTS}
     closed = filter(None, (pull["closingIssuesReferences"] or {}).get("nodes") or [])
+    is_passer_by = not repository["isPrivate"] and pull["authorAssociation"] not in ("OWNER", "MEMBER", "COLLABORATOR")
+    is_by_bot = (pull["author"] or {}).get("__typename") == "Bot"
     return Pull(
         repo=repository["nameWithOwner"],
         number=number,
@@ -83,6 +87,7 @@ def read_pull(api: Api, repo: str, number: int) -> Pull:
         is_open=pull["state"] == "OPEN",
         is_draft=pull["isDraft"],
         is_fork=pull["isCrossRepository"],
+        may_be_by_outsider=pull["isCrossRepository"] or (is_passer_by and not is_by_bot),
         is_locked=pull["locked"],
         is_archived=repository["isArchived"],
         head=pull["headRefOid"],
@@ -114,7 +119,7 @@ def _query(api: Api, repo: str, number: int, fields: str, after: str | None = No
     query = f"""query($owner: String!, $name: String!, $number: Int!{", $after: String" * bool(after)}) {{
         viewer {{ login }}
         repository(owner: $owner, name: $name) {{
-            nameWithOwner isArchived pullRequest(number: $number) {{ {fields} }}
+            nameWithOwner isArchived isPrivate pullRequest(number: $number) {{ {fields} }}
         }}
     }}"""
     cursor = {"after": after} if after else {}

@@ -1,16 +1,18 @@
 """The state that a pull request holds: the checklist's, with what people have done to it since."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.github.events import Comment
 from bot.github.pull import Pull, Thread
-from bot.review.checklist import ticks
+from bot.review.checklist import remarks, ticks
 from bot.review.findings import Finding
-from bot.review.packing import CHECKLIST_MARKER, FINDINGS_MARKER, unpack
+from bot.review.packing import ANSWER_MARKER, CHECKLIST_MARKER, FINDINGS_MARKER, unpack
 from bot.review.state import State
 
 RESOLVED = "its thread was resolved"
+_ANSWER = re.compile(rf"{ANSWER_MARKER} (?P<to>\d+)(?: (?P<status>\w+))? -->")
 MayClose = Callable[[str | None, Finding], bool]
 
 
@@ -30,12 +32,15 @@ def read_state(pull: Pull, may_close: MayClose) -> Reading:
     state.spent_usd, state.held_usd = state.spent_usd + state.held_usd, 0
     threads = threads_by_finding(pull)
     _adopt_announced(state, pull)
+    if not stored:
+        _restore_statuses(state, pull, threads, checklist)
     boxes = ticks(checklist.body) if checklist else {}
     for finding in filter(lambda finding: finding.announced, state.findings):
         is_ticked = boxes.get(finding.id)
         if is_ticked and finding.status == "open" and checklist and may_close(checklist.editor, finding):
             finding.close("dismissed")
         elif is_ticked is False and finding.status != "open":
+            finding.upheld_at = pull.head if finding.fix else finding.upheld_at  # the same fix must not tick it again
             finding.reopen()
         if (thread := threads.get(finding.id)) and thread.is_resolved != finding.thread_resolved:
             _follow_thread(finding, thread, pull, may_close, rebuilt=not stored)
@@ -44,6 +49,16 @@ def read_state(pull: Pull, may_close: MayClose) -> Reading:
 
 def threads_by_finding(pull: Pull) -> dict[str, Thread]:
     return {finding.id: thread for thread in pull.threads for finding in _marker_of(thread.comments[0], pull).findings}
+
+
+def answers_in(thread: Thread, pull: Pull) -> list[re.Match[str]]:
+    """The markers of our answers: the reply that each is `to`, and the `status` that it gave the finding."""
+    return [found for post in thread.comments if pull.is_ours(post) and (found := _ANSWER.match(post.body))]
+
+
+def is_resolved_by_us(thread: Thread, pull: Pull) -> bool:
+    ours = (pull.viewer, pull.viewer.removesuffix("[bot]"))
+    return thread.is_resolved and pull.viewer.endswith("[bot]") and thread.resolver in ours
 
 
 def merge(state: State, before: State, now: Reading) -> None:
@@ -58,7 +73,9 @@ def merge(state: State, before: State, now: Reading) -> None:
         if theirs.thread_resolved != bool(old and old.thread_resolved):
             mine.thread_resolved = theirs.thread_resolved
     if now.intact:
-        state.spent_usd += max(0, now.state.spent_usd - before.spent_usd)
+        key = state.run.key if state.run else ""
+        is_own_write = now.state.run and now.state.run.key == key and not (before.run and before.run.key == key)
+        state.spent_usd += 0 if is_own_write else max(0, now.state.spent_usd - before.spent_usd)
         state.last_command = max(state.last_command, now.state.last_command)
         for field in ("paused", "accepted_head", "acceptance"):
             if getattr(now.state, field) != getattr(before, field):
@@ -83,13 +100,22 @@ def _adopt_announced(state: State, pull: Pull) -> None:
     state.last_number = max([state.last_number, *(marker.last_number for marker in markers)])
 
 
+def _restore_statuses(state: State, pull: Pull, threads: dict[str, Thread], checklist: Comment | None) -> None:
+    """With the state lost, the visible checklist and our answers still say how findings were closed."""
+    said = remarks(checklist.body) if checklist else {}
+    for finding in state.findings:
+        answers = answers_in(threads[finding.id], pull) if finding.id in threads else []
+        match said.get(finding.id) or (answers[-1]["status"] if answers else None):
+            case "fixed" | "withdrawn" | "dismissed" as status:
+                finding.status = status
+
+
 def _follow_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayClose, rebuilt: bool) -> None:
     finding.thread_resolved = thread.is_resolved
-    by_us = pull.viewer.endswith("[bot]") and thread.resolver in (pull.viewer, pull.viewer.removesuffix("[bot]"))
     if not thread.is_resolved:
         if finding.status == "dismissed" and finding.evidence == RESOLVED:
             finding.reopen()
-    elif finding.status == "open" and by_us:
+    elif finding.status == "open" and is_resolved_by_us(thread, pull):
         finding.status = "fixed" if rebuilt else "open"
     elif finding.status == "open" and may_close(thread.resolver, finding):
         finding.close("dismissed", RESOLVED)

@@ -30,26 +30,27 @@ class Wish:
 
 def review_head(request: Request, visit: Visit, wish: Wish) -> None:
     journal, key = visit.host.journal, visit.host.key
-    check_run = _start(visit)
+    visit.continues_usd = request.spent_usd
+    visit.begin()
     # Both are kept, so that a failure to post never pays for the model again, and a tick made meanwhile is seen.
     if start := journal.recall("start"):
         visit.state, visit.baseline = State.model_validate(start["state"]), State.model_validate(start["baseline"])
         wish = Wish(**start["wish"])
     else:
         journal.keep("start", {"state": _json(visit.state), "baseline": _json(visit.baseline), "wish": vars(wish)})
+    check_run = _start(visit)
     if not (result := journal.recall("result")):
-        goes_on = _review(visit, wish)
-        journal.keep("result", result := {"state": _json(visit.state), "goes_on": goes_on})
+        goes_on_after = _review(visit, wish)
+        journal.keep("result", result := {"state": _json(visit.state), "goes_on_after": goes_on_after})
     visit.state = State.model_validate(result["state"])
     assert visit.state.run
     visit.state.run.key, visit.handled.cost_usd = key, visit.state.run.cost_usd
     _publish(visit, check_run)
     visit.handled.status, visit.handled.reviewed = visit.state.run.status, True
-    if result["goes_on"] and visit.host.continue_after and visit.state.run.status in ("partial", "failed"):
-        again = request.model_copy(
-            update={"kind": "continued", "head": visit.head, "comment": None, "tries": request.tries + 1}
-        )
-        visit.handled.follow_up = again, visit.host.continue_after
+    if result["goes_on_after"] and visit.state.run.status in ("partial", "failed"):
+        again: Json = {"kind": "continued", "head": visit.head, "comment": None, "tries": request.tries + 1}
+        again |= {"focus": wish.focus, "spent_usd": request.spent_usd + visit.handled.cost_usd}
+        visit.handled.follow_up = request.model_copy(update=again), result["goes_on_after"]
 
 
 def give_up(visit: Visit, reason: str) -> None:
@@ -76,9 +77,9 @@ def _start(visit: Visit) -> Json | None:
     return meanwhile(lambda: visit.checks.start(visit.host.key), *(partial(read_ahead, each) for each in reads))
 
 
-def _review(visit: Visit, wish: Wish) -> bool:
-    """Replaces the visit's state with the review's. True if a passing outage cut it short."""
-    config_file, by_outage = visit.config_file, False
+def _review(visit: Visit, wish: Wish) -> float | None:
+    """Replaces the visit's state with the review's. If an outage cut it short, returns the seconds until it goes on."""
+    config_file, by_outage, limited_for = visit.config_file, False, 0.0
     try:
         config_file = check_proposed(visit.source, config_file)
         context = context_of(visit.pull, visit.access, visit.checks.failing(), wish.focus)
@@ -87,11 +88,14 @@ def _review(visit: Visit, wish: Wish) -> bool:
         by_outage = any(result.outcome == Outcome.UNAVAILABLE for result in visit.reviewer.results)
     except SourceError as error:
         visit.state.run, by_outage = _failed_run(visit, f"The change could not be read: {error}."), error.passing
+        limited_for = error.retry_after or 0
     except ModelSetupError as error:
         log.error("%s", error)
         visit.state.run = _failed_run(visit, "The model is not set up. `checkrein doctor` tells the operator why.")
-    except GitHubError:
-        raise
+    except GitHubError as error:
+        if error.passing and not visit.host.last_try:
+            raise
+        visit.state.run = _failed_run(visit, f"The review could not start: {error}.")
     except Exception as error:  # a job's edge: whatever went wrong, the pull request must hear of it
         log.exception("the review failed")
         visit.state.run = _failed_run(
@@ -106,10 +110,12 @@ def _review(visit: Visit, wish: Wish) -> bool:
         visit.handled.cost_usd,
     )
     run.notes += [visit.host.mask(problem)[:1000] for problem in config_file.problems]
-    if by_outage and visit.host.continue_after and run.status in ("partial", "failed"):
-        when = datetime.now(UTC) + timedelta(seconds=visit.host.continue_after)
-        run.notes.append(f"The review goes on by itself at about {when:%H:%M} UTC.")
-    return by_outage
+    if not (by_outage and visit.host.continue_after and run.status in ("partial", "failed")) or visit.state.paused:
+        return None
+    seconds = max(visit.host.continue_after, limited_for)
+    when = datetime.now(UTC) + timedelta(seconds=seconds)
+    run.notes.append(f"The review goes on by itself at about {when:%H:%M} UTC.")
+    return seconds
 
 
 def _failed_run(visit: Visit, reason: str) -> Run:
@@ -136,7 +142,7 @@ def _publish(visit: Visit, check_run: Json | None) -> None:
         with _unless_refused(visit, "The inline comments could not be posted"):
             publish.announce(visit)
         visit.state.mark_announced()
-        publish.update_threads(visit)
+    publish.update_threads(visit)
     with _unless_refused(visit, "The checklist could not be posted", fails=not check_run):
         visit.save()
     publish.conclude(visit, check_run, run.status)

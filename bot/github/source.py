@@ -77,7 +77,7 @@ class GitHubSource:
         try:
             return self._api.get(f"/repos/{self._pull.repo}/{path}", **parameters)
         except GitHubError as error:
-            raise SourceError(str(error), error.passing) from error
+            raise SourceError(str(error), error.passing, error.retry_after) from error
 
     def _keep(self, sha: str, content: bytes) -> None:
         with self._lock:
@@ -127,7 +127,12 @@ class GitHubSource:
         """The PR's own list takes no commit and ends at 3,000 files, so the two trees correct and complete it."""
 
         def page(number: int) -> list[Touched]:
-            return [_touched(item) for item in self._get(f"pulls/{self._pull.number}/files", per_page=100, page=number)]
+            try:
+                return [*map(_touched, self._get(f"pulls/{self._pull.number}/files", per_page=100, page=number))]
+            except SourceError as error:  # GitHub refuses a diff that takes it too long
+                if error.passing:
+                    raise
+                return []
 
         pages = side_by_side(page, range(1, -(-min(self._pull.changed_files, PULL_LISTS) // 100) + 1))
         old, new = side_by_side(self.tree, (base, self.head))

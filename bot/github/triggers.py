@@ -11,6 +11,7 @@ from bot.review.globs import Globs
 class Skip:
     reason: str
     passes: bool = False  # even with `fail_on`
+    advice: str = "A maintainer can comment `/review` to start it."
 
 
 def wants_review(request: Request, visit: Visit) -> bool:
@@ -24,19 +25,30 @@ def wants_review(request: Request, visit: Visit) -> bool:
         return bool(
             run and run.head == pull.head == request.head and run.status in ("partial", "failed") and not state.paused
         )
+    is_unfinished = bool(run and run.head == pull.head and run.status in ("partial", "failed", "stopped"))
+    if visit.host.catches_up and visit.host.repeats and is_unfinished:  # someone pressed the job's "Re-run"
+        return True
     if is_settled(visit):
         return False
     if request.kind == "pushed":  # in a burst, the newest push's own job has the longest left to wait
         return request.head == pull.head or not (visit.host.news and visit.host.news().last_move)
-    if request.kind == "unlabeled" and _has_skip_label([request.label], visit):
-        return True
-    return request.kind == "opened" or visit.host.catches_up
+    # A failed review is not tried again for just any event, since anyone can cause one.
+    return _asks_anew(request, visit) or (visit.host.catches_up and not (is_unfinished and _is_this_change(visit)))
+
+
+def _asks_anew(request: Request, visit: Visit) -> bool:
+    lifts_a_skip = request.kind == "unlabeled" and _has_skip_label([request.label], visit)
+    return request.kind in ("opened", "reopened") or lifts_a_skip
+
+
+def _is_this_change(visit: Visit) -> bool:
+    run = visit.state.run
+    return bool(run and (run.head, run.base_branch) == (visit.pull.head, visit.pull.base_branch))
 
 
 def is_settled(visit: Visit) -> bool:
     pull, run = visit.pull, visit.state.run
-    is_this_change = run and (run.head, run.base_branch) == (pull.head, pull.base_branch)
-    is_reviewed = run and is_this_change and run.status not in ("failed", "superseded")
+    is_reviewed = run and _is_this_change(visit) and run.status not in ("failed", "superseded")
     return bool(is_reviewed) or visit.state.accepted_head == pull.head
 
 
@@ -47,7 +59,7 @@ def skip_reason(request: Request, visit: Visit) -> Skip | None:
     author = (pull.author or "").lower()
     if {author, author.removesuffix("[bot]")} & {name.lower().removeprefix("@") for name in config.skip_authors}:
         return Skip("its author is in `skip_authors`", passes=True)
-    is_push = request.kind == "pushed" or (run is not None and request.kind not in ("opened", "reopened", "unlabeled"))
+    is_push = request.kind == "pushed" or (run is not None and not _asks_anew(request, visit))
     rules = {
         "reviews are paused until `/review resume`": visit.state.paused,
         "`auto` is off": not config.auto,
@@ -59,8 +71,8 @@ def skip_reason(request: Request, visit: Visit) -> Skip | None:
     }
     if reason := next((reason for reason, applies in rules.items() if applies), None):
         return Skip(reason)
-    if pull.is_fork and not config.outside_contributors and not visit.access.can_write(pull.author):
-        return Skip("it comes from an outsider's fork")
+    if pull.may_be_by_outsider and not config.outside_contributors and not visit.access.can_write(pull.author):
+        return Skip("it comes from an outsider's fork" if pull.is_fork else "its author has no write access")
     return None
 
 

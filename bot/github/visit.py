@@ -16,19 +16,18 @@ from bot.github.source import GitHubSource
 from bot.github.watch import Watch
 from bot.review.checklist import checklist
 from bot.review.findings import Finding
-from bot.review.packing import fitted
-from bot.review.reviewer import Reviewer
+from bot.review.packing import ANSWER_MARKER, fitted
+from bot.review.reviewer import Reviewer, tightest_limit
 from bot.review.source import meanwhile
 from bot.review.state import State
 
-ANSWER_MARKER = "<!-- checkrein:answer"
 log = logging.getLogger(__name__)
 
 
 class Visit:
     def __init__(self, api: Api, host: Host, pull: Pull) -> None:
         self.api, self.host, self.pull = api, host, pull
-        self.handled = Handled()
+        self.handled = Handled(posts=[*map(tuple, (host.journal.recall("posts") or {}).get("posts", []))])
         self.access = Access(api, pull.repo)
         self.repo_url = f"{host.settings.github_server_url}/{pull.repo}"
         # A recovered job stays with the commit that it began on, even if the pull request has moved on.
@@ -43,6 +42,7 @@ class Visit:
         self.source = GitHubSource(api, pull, self.tip if pull.is_open else begun.get("tip", pull.base), self.head)
         self.watch = Watch(api, host, pull, self.head, self.access)
         self.state = self.baseline = State()  # ours, and what the pull request held when we last looked
+        self.continues_usd = 0.0  # spent by the review that this job continues
         self._checklist: Comment | None = None
         self._is_fresh = True  # nothing slow has happened since the pull request was read
         self._held = False
@@ -60,21 +60,30 @@ class Visit:
     def _may_close(self, login: str | None, finding: Finding) -> bool:
         return not finding.is_at_least(self.config.fail_on) or self.access.can_write(login)
 
-    @cached_property
-    def reviewer(self) -> Reviewer:
-        """One for all the paid work of this request, so that it shares the budgets."""
-        host, journal = self.host, self.host.journal
+    def begin(self) -> None:
+        """Ties the job to this head and to the spending so far, whatever happens to the pull request later."""
+        journal = self.host.journal
         if not journal.recall("begun"):
             self._spent_before = max(self.state.spent_usd, journal.spent_on_pull())
             journal.keep("begun", {"head": self.head, "tip": self.tip, "spent": self._spent_before})
-        pull_limit = host.settings.max_pr_budget_usd - self._spent_before, "CHECKREIN_MAX_PR_BUDGET_USD"
+
+    @cached_property
+    def reviewer(self) -> Reviewer:
+        """One for all the paid work of this request, so that it shares the budgets."""
+        host, (usd, setting) = self.host, tightest_limit(self.host.settings, self.config)
+        self.begin()
+        limits = [
+            (usd - self.continues_usd, setting),
+            (host.settings.max_pr_budget_usd - self._spent_before, "CHECKREIN_MAX_PR_BUDGET_USD"),
+        ]
         control = Control(should_stop=self.watch, abandon=host.abandon)
-        return Reviewer(host.settings, self.config, host.model(), host.mask, journal, control, host.watch, [pull_limit])
+        return Reviewer(host.settings, self.config, host.model(), host.mask, host.journal, control, host.watch, limits)
 
     def hold_allowance(self) -> None:
         """With no database, a run that dies would leave no record of its spending, so it pays in advance."""
         if self.host.news is None and not self._held:
             self.state.held_usd, self._held = self.reviewer.budget.usd, True
+            self._is_fresh = self._is_fresh and not self._checklist  # reading the change took a while
             self.save()
         self._is_fresh = False
 
@@ -93,6 +102,11 @@ class Visit:
     def note_write(self, kind: str, text: str) -> None:
         self.handled.posts.append((kind, text))
         self._is_fresh = self._is_fresh and not self._checklist  # nobody can tick a checklist that is not there
+
+    def keep_posts(self) -> None:
+        """A later try of this job will not post them again, and so would leave them out of its record."""
+        if self.handled.posts:
+            self.host.journal.keep("posts", {"posts": self.handled.posts})
 
     def save(self) -> None:
         """Writes the checklist, if it differs, after reading it again so that no tick is overwritten."""

@@ -12,6 +12,7 @@ from bot.review.source import (
     MAX_FILE_BYTES,
     SUBMODULE,
     SYMLINK,
+    WORTH_PRELOADING,
     Comparison,
     Entry,
     Side,
@@ -23,8 +24,6 @@ from bot.review.source import (
     side_by_side,
     text_of,
 )
-
-WORTH_PRELOADING = 25  # files; fewer are fetched one by one
 
 
 @dataclass(slots=True)
@@ -75,6 +74,10 @@ class Change:
     def lines(self, blob: str) -> list[str]:
         return lines_of(text_of(self.source.blob(blob)))
 
+    def is_binary(self, path: str, content: bytes) -> bool:
+        """A file whose diff is under review is text, whatever was put into it."""
+        return is_binary(path, content) and not (path in self.files and any(h.body for h in self.files[path].hunks))
+
     def anchor(self, path: str, side: Side, first: int, last: int) -> tuple[int, int] | None:
         """Those of these lines on which the host would take an inline comment: they must lie in one of its hunks."""
         spans = [new if side == "head" else old for old, new in self.files[path].anchors] if path in self.files else []
@@ -100,6 +103,13 @@ class Change:
             return [replace(hunk, taken_back=True) for hunk in hunks]
 
         return {path: hunks for path, hunks in zip(differing, side_by_side(diff, differing), strict=True) if hunks}
+
+    def pushed_since(self, commit: str, more_paths: Iterable[str]) -> dict[str, list[Hunk]]:
+        """The same for all of the change's files. Without that commit, the change's own diff is the nearest thing."""
+        try:
+            return self.since(commit, {*more_paths, *(file.path for file in self.reviewable)})
+        except SourceError:
+            return {file.path: [replace(hunk, taken_back=True) for hunk in file.hunks] for file in self.reviewable}
 
 
 def read_change(source: Source, comparison: Comparison, skip_rules: SkipRules) -> Change:
@@ -188,8 +198,18 @@ def _take_blobs(change: Change, file: ChangedFile) -> None:
 
 
 def _take_hunks(change: Change, file: ChangedFile, hunks: list[Hunk]) -> None:
-    file.skipped = change.skip_rules.by_content(file.path, hunks)
+    file.skipped = change.skip_rules.by_content(file.path, hunks, is_new=file.status == "added")
     if not file.skipped:
+        file.note = ", ".join(filter(None, (file.note, _new_line_ends(hunks))))
         # A rename or a new mode can break things too, so it is reviewed like a hunk.
         bare = [Hunk(file.path, 1, 1, "", file.description)] if file.note or not hunks else []
         file.hunks = in_pieces([*bare, *hunks])
+
+
+def _new_line_ends(hunks: Sequence[Hunk]) -> str:
+    """The model is shown no carriage return, and would see the same line removed and added."""
+    lines = [line for hunk in hunks if "\r" in hunk.body for line in hunk.lines]
+    removed, added = ({line.text for line in lines if line.tag == tag} for tag in "-+")
+    if any(f"{text}\r" in added for text in removed):
+        return "line endings changed from LF to CRLF"
+    return "line endings changed from CRLF to LF" * any(f"{text}\r" in removed for text in added)

@@ -13,6 +13,7 @@ from bot.review.state import Gap, Run, State
 MAX_BODY_BYTES = 65_000  # GitHub's limits are 65,535 bytes or 65,536 characters
 SECTION_BYTES = 4_000
 _ITEM = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · (F\d+)\b", re.MULTILINE)
+_REMARK = re.compile(r" · (F\d+) · (fixed|withdrawn|dismissed)\b")
 
 
 def checklist(state: State, repo_url: str) -> str:
@@ -23,6 +24,22 @@ def checklist(state: State, repo_url: str) -> str:
 
 def ticks(body: str) -> dict[str, bool]:
     return {id_: box != " " for box, id_ in _ITEM.findall(body)}
+
+
+def remarks(body: str) -> dict[str, str]:
+    """`fixed`, `withdrawn` or `dismissed`, for each item that says so."""
+    return dict(_REMARK.findall(body))
+
+
+def left_out(state: State, shown: str, repo_url: str) -> str:
+    """The open findings, and then the files and refuted findings, for which that report had no room."""
+    listed, run = ticks(shown), state.run
+    rows = [item(finding, repo_url) for finding in state.open_findings if finding.id not in listed]
+    if run:
+        names = [("Not reviewed", gap.path) for gap in run.unreviewed] + [("Skipped", gap.path) for gap in run.skipped]
+        names += [("Set aside", f"{each.path}:{each.line}") for each in run.refuted]
+        rows += [f"- {label}: {code}" for label, name in names if (code := inert.code(name)) not in shown]
+    return "\n".join(_with_rest(within(rows, MAX_BODY_BYTES - 100), len(rows)))
 
 
 def report(state: State, repo_url: str, room: int = MAX_BODY_BYTES, overflow: str = "see the check run") -> str:

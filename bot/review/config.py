@@ -1,5 +1,6 @@
 """`.github/checkrein.yml`: what a repository may decide. No key, host or model can be set here."""
 
+import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -10,11 +11,12 @@ from bot.review.globs import Globs
 CONFIG_PATHS = (".github/checkrein.yml", ".github/checkrein.yaml")
 ReadTool = Literal["read_file", "read_diff", "search", "list_files"]
 READ_TOOLS: tuple[ReadTool, ...] = get_args(ReadTool)
+_SEPARATOR = re.compile(r"\n|,(?![^{}\n]{0,200}\})")  # not the comma of *.{js,ts}
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
-        return [line.strip() for line in value.split("\n") if line.strip()]
+        return [item.strip() for item in _SEPARATOR.split(value) if item.strip()]
     return [item for item in value if item is not None] if isinstance(value, list) else [value]
 
 

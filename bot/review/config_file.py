@@ -43,7 +43,7 @@ def read_config(text: str, defaults: Config, name: str = CONFIG_PATHS[0]) -> Con
             values |= _validated(key, meant, given)
         except ValueError as problem:
             problems.append(f"`{name}`, line {line}: {problem}.")
-            unsafe = unsafe or meant == "fail_on"
+            unsafe = unsafe or meant == "fail_on" or (meant != key and "'fail_on'" in str(given))  # or nested
     return ConfigFile(defaults.model_copy(update=values), problems[:MOST_PROBLEMS], unsafe)
 
 
@@ -79,6 +79,8 @@ def _validated(key: str, meant: str | None, given: list[Any]) -> dict[str, Any]:
 
 
 def _nearest(key: str) -> str | None:
+    if key.lower().startswith("fail"):
+        return "fail_on"
     return next(iter(difflib.get_close_matches(key[:60].lower(), Config.model_fields, 1, 0.6)), None)
 
 
@@ -88,12 +90,14 @@ def _entries(text: str) -> dict[str, tuple[int, list[Any]]]:
         raise _Unreadable(TOO_LARGE)
     if "\0" in text:
         raise _Unreadable(NOT_TEXT)
+    text = "\n".join(line.rstrip() for line in text.split("\n"))  # YAML refuses a tab that nobody can see
     try:
         _refuse_deep_nesting(text)
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if not node.tag.endswith(":null")]
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if "end" in str(error.problem) and error.context_mark else error.problem_mark
         hint = " (put a pattern that starts with * in quotes)" if "alias" in f"{error.context} {error.problem}" else ""
+        hint += " (put a name that holds [bot] in quotes)" * ("[bot]" in text and "got '['" in str(error.problem))
         line = mark.line + 1 if mark else 1
         raise _Unreadable(f"is not valid YAML at line {line}: {one_line(str(error.problem), 120)}{hint}") from None
     except (yaml.YAMLError, ValueError):
@@ -123,10 +127,15 @@ def _plain(node: yaml.Node, nodes_left: list[int], depth: int = 0) -> Any:
     if nodes_left[0] < 0 or depth > MAX_DEPTH:
         raise _Unreadable("holds too many values once its aliases are written out")
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, nodes_left, depth + 1) for item in node.value]
+        return [each for item in node.value for each in [*_lost_item(item), _plain(item, nodes_left, depth + 1)]]
     if isinstance(node, yaml.MappingNode):
         pairs = [[_plain(item, nodes_left, depth + 1) for item in pair] for pair in node.value]
         return {str(key): value for key, value in pairs}
     if node.tag.startswith("!") and not node.value:  # YAML takes an unquoted !vendor/** for a tag
         return node.tag
     return None if node.tag.endswith(":null") else node.value.encode(errors="replace").decode()
+
+
+def _lost_item(node: yaml.Node) -> list[str]:
+    """In `[!vendor/**, a]`, YAML takes the first item and its comma for the second one's tag."""
+    return [node.tag[:-1]] if node.tag.startswith("!") and node.tag.endswith(",") and node.value else []

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from bot.review.config import Config
 from bot.review.globs import Globs
-from bot.review.source import MAX_FILE_BYTES, SYMLINK, Source, SourceError, side_by_side, text_of
+from bot.review.source import MAX_FILE_BYTES, SYMLINK, WORTH_PRELOADING, Source, SourceError, side_by_side, text_of
 
 RULE_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 COPILOT_RULES = ".github/copilot-instructions.md"
-MOST_BASE_FILES = 40
+MOST_BASE_FILES = 500
 log = logging.getLogger(__name__)
 
 
@@ -62,6 +62,8 @@ def read_base_files(source: Source, tip: str, changed: Sequence[str]) -> BaseFil
     folders = sorted(_folders(changed), key=lambda folder: (folder.count("/") + bool(folder), folder))
     wanted = [COPILOT_RULES, *(posixpath.join(f, name) for f in folders for name in (*RULE_FILES, ".gitattributes"))]
     present = [path for path in wanted if path in entries][:MOST_BASE_FILES]
+    if len(present) > WORTH_PRELOADING:
+        source.preload(tip)
 
     def read(path: str) -> str:
         try:

@@ -8,7 +8,7 @@ from bot.review.pipeline import Assignment, briefing, read
 from bot.review.prompting import render
 from bot.review.reading import Reader
 from bot.review.reviewer import Reviewer
-from bot.review.tracking import follow
+from bot.review.tracking import could_affect, follow
 from bot.review.verifier import Claim, Verdict, Verifier
 
 LARGEST_DIFF = 30_000  # bytes shown unasked
@@ -33,7 +33,12 @@ def weigh(
     change, base_files = read(assignment, reviewer.config)
     finding = finding.model_copy(deep=True)
     follow([finding], change)
-    result, verdicts = Verifier(reviewer, Reader(change), base_files).check(
-        name, [Claim(finding.id, finding, objection)]
-    )
+    verifier = Verifier(reviewer, Reader(change), base_files)
+    # "Fixed, thanks" must not withdraw it: only a fixed finding opens again when its fix is reverted.
+    pushed = change.pushed_since(finding.upheld_at, [finding.place.path]) if finding.upheld_at != change.head else {}
+    if could_affect(finding, change, pushed):
+        result, verdicts = verifier.check(f"{name}-recheck", [Claim(finding.id, finding)], pushed)
+        if (verdict := verdicts.get(finding.id)) and verdict.fix:
+            return result, verdict
+    result, verdicts = verifier.check(name, [Claim(finding.id, finding, objection)])
     return result, verdicts.get(finding.id)

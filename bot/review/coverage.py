@@ -14,6 +14,7 @@ from bot.review.state import Coverage
 
 # new: what is unreviewed. again: the same or, if nothing is, everything. full: everything, as if for the first time.
 Mode = Literal["new", "again", "full"]
+MOST_OF_IT = 0.8  # of the change's diff; a run that sees less would write a summary of the push
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Scope:
     reviewed: set[str]  # fingerprints of this head's hunks that earlier runs finished
     everything: bool  # no hunk of the change is left out of this run
     fresh_eyes: bool  # nits are welcome anywhere
+    outdates_summary: bool = False
     new_lines: dict[str, set[int]] = field(default_factory=dict)  # by file, since the last reviewed head
     taken_back_since: dict[str, str] = field(default_factory=dict)
     finished_before: set[str] = field(default_factory=set)  # files that were wholly reviewed at that head
@@ -47,6 +49,9 @@ def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
     reviewed = {mark for path, marks in current.items() for mark in marks if path in whole}
     reviewed |= {mark for path, marks in coverage.hunks.items() for mark in set(marks) & set(current.get(path, []))}
     all_hunks = [hunk for file in change.reviewable for hunk in file.hunks]
+    if coverage.head != change.head:  # a push can put a twin before a reviewed hunk, and so take over its rank
+        unseen = {(hunk.path, hunk.body) for hunk in all_hunks if hunk.fingerprint not in reviewed}
+        reviewed -= {hunk.fingerprint for hunk in all_hunks if (hunk.path, hunk.body) in unseen}
     scope = Scope([hunk for hunk in all_hunks if hunk.fingerprint not in reviewed], reviewed, False, mode == "full")
     scope.fresh_eyes |= coverage.head is None
     try:
@@ -59,7 +64,9 @@ def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
         scope.reviewed -= {hunk.fingerprint for hunk in scope.hunks}
     if mode == "full" or (mode == "again" and not scope.hunks):
         scope.hunks = all_hunks + [hunk for hunk in scope.hunks if hunk.taken_back]
-    scope.everything = sum(not hunk.taken_back for hunk in scope.hunks) == len(all_hunks)
+    own = [hunk for hunk in scope.hunks if not hunk.taken_back]
+    scope.everything = len(own) == len(all_hunks)
+    scope.outdates_summary = sum(hunk.size for hunk in own) >= MOST_OF_IT * sum(hunk.size for hunk in all_hunks)
     return scope
 
 
@@ -93,7 +100,8 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
                 scope.finished_before.add(path)
             lost_nothing = path in coverage.hunks and scope.reviewed.issuperset(coverage.hunks[path])
             if path in coverage.taken_back or not lost_nothing:
-                scope.hunks += in_pieces(_not_shown_by(shown[path], hunks))
+                pieces = in_pieces(_not_shown_by(shown[path], hunks))
+                scope.hunks += [piece for piece in pieces if piece.fingerprint not in coverage.taken_back_done]
                 scope.taken_back_since[path] = commit
 
 
@@ -130,7 +138,9 @@ def _not_shown_by(shown: Sequence[Hunk], hunks: Iterable[Hunk]) -> Iterable[Hunk
 
 def after_run(before: Coverage, change: Change, scope: Scope, finished: set[str]) -> Coverage:
     """The coverage once the hunks in `finished` are reviewed too. The planner adds its limits to it."""
-    done, after = scope.reviewed | finished, Coverage(head=change.head, base=change.base)
+    # What a second review of everything did not reach counts as unreviewed, so that `/review` goes on from there.
+    done = (scope.reviewed - {hunk.fingerprint for hunk in scope.hunks}) | finished
+    after = Coverage(head=change.head, base=change.base)
     for path, marks in _fingerprints(change).items():
         if kept := [mark for mark in marks if mark in done]:
             after.hunks[path] = kept
@@ -138,6 +148,9 @@ def after_run(before: Coverage, change: Change, scope: Scope, finished: set[str]
     for hunk in scope.hunks:
         if hunk.taken_back and hunk.fingerprint not in finished:
             after.taken_back[hunk.path] = scope.taken_back_since[hunk.path]
+    if after.taken_back:
+        pieces = {hunk.fingerprint for hunk in scope.hunks if hunk.taken_back and hunk.path in after.taken_back}
+        after.taken_back_done = sorted({*before.taken_back_done, *(pieces & finished)})
     for file in change.reviewable:
         if file.unreadable and (
             earlier := before.taken_back.get(file.path) or (file.path in before.hunks and before.head)

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from bot.agent import Event, Replying, Result, Tool, ToolError, ToolOutput, ToolResult
+from bot.agent import Event, Result, Tool, ToolError, ToolOutput, ToolResult
 from bot.masking import one_line, printable
 from bot.review.context import BaseFiles
 from bot.review.coverage import Scope
@@ -24,6 +25,10 @@ from bot.review.suggestions import is_one_click
 REPORT_FINDING = (
     "Record one defect, as soon as you have confirmed it. The quote is checked against the file, "
     "and the result says where the finding was recorded or what to correct."
+)
+OVERLAPS = (
+    " It shares a line with another of your findings, and only the more severe of the two is posted. "
+    "If they are separate defects, report this one again at a line of its own."
 )
 
 
@@ -53,19 +58,19 @@ class Finder:
     briefing: str  # the same for every part, and so read from the cache
 
     def review(
-        self, part: Part, parts: int, summarises: bool, kept_back_usd: float, on_reply: Callable[[], None]
+        self, part: Part, parts: int, summarises: bool, kept_back_usd: float, watch: Callable[[Event], None]
     ) -> tuple[Result, list[Finding]]:
-        shown, found = Shown(), []
+        shown, found, recorded = Shown(), [], list[Finding]()
         shown.add_hunks(part.hunks)
 
         def on_event(event: Event) -> None:
-            if isinstance(event, Replying):
-                on_reply()
-            elif isinstance(event, ToolResult) and "finding" in (event.note or {}):
+            if isinstance(event, ToolResult) and "finding" in (event.note or {}):
                 found.append(Finding.model_validate(event.note["finding"]))
+            watch(event)
 
         config = self.reviewer.config
-        report = Tool("report_finding", REPORT_FINDING, ReportFinding, lambda given: self._record(given, shown), True)
+        record = partial(self._record, shown, recorded)
+        report = Tool("report_finding", REPORT_FINDING, ReportFinding, record, records=True)
         rules = self.base_files.rules_for(part.paths, config)
         task = render(
             "part", files=self._files(part), rules=rules, scope=self.scope, parts=parts, summarises=summarises
@@ -94,15 +99,15 @@ class Finder:
             )
         return files
 
-    def _record(self, given: ReportFinding, shown: Shown) -> ToolOutput:
+    def _record(self, shown: Shown, recorded: list[Finding], given: ReportFinding) -> ToolOutput:
         change, mask = self.reader.change, self.reviewer.mask
         side = given.side or ("head" if change.entry(self.reader.known_as(given.path, "head")) else "base")
-        path, entry, lines = self.reader.open(given.path, side)
+        path, entry, lines, is_whole = self.reader.quotable(given.path, side)
         span = locate(given.quote, lines, shown.of(path, side), given.line)
         if not span:
             raise ToolError(
-                f"Not recorded: the quote is not in the lines of {path} that you were shown. Copy consecutive lines "
-                "exactly, without numbers or diff signs. Read them first if you have not. "
+                f"Not recorded: the quote is not in the lines of {path} that you were shown. Copy whole, "
+                "consecutive lines exactly, without numbers or diff signs. Read them first if you have not. "
                 'Removed lines need side="base".'
             )
         first, last = span
@@ -120,14 +125,17 @@ class Finder:
         # An edited finding may turn out to be fixed, and then this one is news.
         if twin := next((old for old in self.known if finding.repeats(old) and not old.place.edited), None):
             return ToolOutput(f"Not recorded: {twin.id} ({twin.status}) already covers these lines. Go on.")
-        if given.suggestion is not None:
+        if given.suggestion and given.suggestion.strip():  # a blank one means none more often than "delete this"
             typed = given.suggestion.replace("\r\n", "\n").removesuffix("\n")
             safe = printable(mask(typed))
             finding.suggestion = safe if len(safe) <= MAX_SUGGESTION else None
             same_span = given.end_line is None or given.end_line - given.line == last - first
-            is_as_meant = finding.suggestion == typed and same_span
+            is_as_meant = finding.suggestion == typed and same_span and is_whole
             finding.one_click = side == "head" and is_as_meant and is_one_click(path, lines, *span, given.quote, typed)
-        return ToolOutput(f"Recorded at {finding.place}.", {"finding": finding.model_dump(exclude_defaults=True)})
+        recorded.append(finding)
+        overlaps = any(finding.place.overlaps(other.place) for other in recorded if other is not finding)
+        note = {"finding": finding.model_dump(exclude_defaults=True)}
+        return ToolOutput(f"Recorded at {finding.place}.{OVERLAPS * overlaps}", note)
 
 
 def _clipped(text: str, limit: int) -> str:

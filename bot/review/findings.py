@@ -69,6 +69,7 @@ class Finding(Record):
     fix: Fix | None = None
     announced: bool = False  # a superseded run holds its findings back for the next
     thread_resolved: bool = False  # as last seen, so that only a change counts
+    last_command: int = Field(0, ge=0)  # the id of the newest reply in its thread that dismissed it
     suggestion: str | None = Field(None, max_length=MAX_SUGGESTION)
     one_click: bool = False
     anchor: tuple[LineNumber, LineNumber] | None = None  # the first and last line of its inline comment

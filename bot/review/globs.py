@@ -26,6 +26,11 @@ class Globs:
         return bool(self.verdict(path))
 
 
+def exactly(path: str) -> str:
+    """The pattern for this one path."""
+    return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)
+
+
 def _without_braces(pattern: str) -> list[str]:
     """Git knows no `*.{js,ts}` and no leading `./`, but people type both."""
     done: list[str] = []

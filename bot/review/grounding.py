@@ -12,6 +12,7 @@ from bot.review.findings import squeezed
 from bot.review.source import Side
 
 _GUTTER = re.compile(r"^[-+ ]?\d+\|", re.MULTILINE)
+SHORTEST_FRAGMENT = 4  # characters; a shorter part of a line stands anywhere, and so proves nothing
 
 
 def seen(path: str, side: Side, numbers: Iterable[int]) -> list[Any]:
@@ -48,7 +49,8 @@ def matches(quote: str, lines: Mapping[int, str]) -> Iterator[tuple[int, int]]:
         position = haystack.find(needle) if needle else -1
         while position >= 0:
             index, end = (bisect.bisect(starts, offset) - 1 for offset in (position, position + len(needle) - 1))
-            if all(number in lines for number in range(numbers[index], numbers[end])):
+            is_telling = len(needle) >= SHORTEST_FRAGMENT or needle == texts[index]
+            if is_telling and all(number in lines for number in range(numbers[index], numbers[end])):
                 yield numbers[index], numbers[end]
             position = haystack.find(needle, starts[index + 1])
 

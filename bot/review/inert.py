@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from bot.masking import one_line, printable
 
 BREAK = "\u200b"  # invisible; it parts what GitHub would link even when escaped
+LONGEST_TICKS = 32  # GitHub's parser gives up on a much longer delimiter, and what it held would come alive
 _CODE_SPAN = re.compile(r"(?<![`\\])(`{1,8})(?!`)(.{1,1000}?)(?<!`)\1(?!`)")
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"(?<=@)(?=\S)|(?<=/)(?=/)|(?<=www)(?=\.)|(?<=mailto)(?=:)|(?<=xmpp)(?=:)", re.IGNORECASE)
@@ -32,12 +33,14 @@ def label(text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = printable(text).replace("\n", "\\n").replace("·", "∙").replace("<!--", f"<!{BREAK}--").strip() or " "
+    text = printable(text).replace("\n", "\\n").replace("·", "∙").replace("<!--", f"<!{BREAK}--")
+    text = _with_short_ticks(text).strip() or " "
     ticks, pad = "`" * (_longest_ticks(text) + 1), " " * ("`" in (text[0], text[-1]))
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
 def fenced(text: str, info: str = "") -> str:
+    text = _with_short_ticks(text)
     fence = "`" * max(3, _longest_ticks(text) + 1)
     return "\n".join([fence + info, *[text] * bool(text), fence])
 
@@ -57,10 +60,14 @@ def quiet_block(block: str) -> str:
     return fenced(re.sub(r"(?m)^(\s*)(?=/\w|<!--|[-*+] \[[ xX]\])", rf"\1{BREAK}", block))
 
 
+def _with_short_ticks(text: str) -> str:
+    return re.sub(f"`{{{LONGEST_TICKS}}}(?=`)", rf"\g<0>{BREAK}", text)
+
+
 def _longest_ticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
 
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).disable("inline")
+    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "blockquote", "reference"])  # two are quadratic

@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
-from bot.agent import Outcome
+from bot.agent import Event, Outcome
 from bot.review.change import Change
 from bot.review.coverage import Scope
 from bot.review.diff import Hunk
@@ -14,7 +14,7 @@ from bot.review.findings import Finding, code_digest, worst_first
 from bot.review.plan import Part
 from bot.review.reviewer import Reviewer
 from bot.review.schedule import PartResult, run_parts
-from bot.review.source import SourceError, side_by_side
+from bot.review.source import side_by_side
 from bot.review.tracking import could_affect, fix_was_reverted
 from bot.review.verifier import BATCH, Claim, Verifier
 
@@ -32,9 +32,9 @@ class Investigation:
     def review_parts(self, parts: Sequence[Part], wants_summary: bool, kept_back_usd: float) -> list[PartResult]:
         """Each part's findings go to the verifier as soon as that part ends."""
 
-        def review_part(part: Part, on_reply: Callable[[], None]) -> PartResult:
+        def review_part(part: Part, watch: Callable[[Event], None]) -> PartResult:
             summarises = wants_summary and part is parts[0]
-            result, found = self.finder.review(part, len(parts), summarises, kept_back_usd, on_reply)
+            result, found = self.finder.review(part, len(parts), summarises, kept_back_usd, watch)
             upheld, refuted = self.verify(part.name, [finding for finding in found if self._is_wanted(finding)])
             closing_text = result.text if summarises else ""
             return PartResult(part, result.outcome, result.reason, result.turns, closing_text, upheld, refuted)
@@ -69,11 +69,10 @@ class Investigation:
         pending = [
             f for f in known if f.status == "open" and (is_due or f.recheck_due) and f.upheld_at != self.change.head
         ]
-        paths = {hunk.path for hunk in self.scope.hunks} | {file.path for file in self.change.reviewable}
-        paths |= {finding.place.path for finding in pending}
+        paths = {hunk.path for hunk in self.scope.hunks} | {finding.place.path for finding in pending}
         batches = []
         for commit, group in itertools.groupby(sorted(pending, key=lambda f: f.upheld_at), lambda f: f.upheld_at):
-            pushed = self._pushed_since(commit, paths)
+            pushed = self.change.pushed_since(commit, paths)
             affected = [
                 f for f in group if pushed and (everything or f.recheck_due or could_affect(f, self.change, pushed))
             ]
@@ -84,14 +83,6 @@ class Investigation:
             original = next(old for old in reverted if old.number == finding.number)
             original.reopen()
             original.verified, original.upheld_at = finding.verified, self.change.head
-
-    def _pushed_since(self, commit: str, paths: set[str]) -> dict[str, list[Hunk]]:
-        try:
-            return self.change.since(commit, paths)
-        except SourceError:  # without that commit, the change's own diff is the nearest thing
-            return {
-                file.path: [replace(hunk, taken_back=True) for hunk in file.hunks] for file in self.change.reviewable
-            }
 
     def _recheck_batch(self, findings: Sequence[Finding], pushed: dict[str, list[Hunk]]) -> None:
         claims = [Claim(finding.id, finding) for finding in findings]

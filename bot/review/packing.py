@@ -15,6 +15,7 @@ from bot.review.state import Coverage, State
 VERSION = 1
 CHECKLIST_MARKER = "<!-- checkrein:checklist"
 FINDINGS_MARKER = "<!-- checkrein:findings"
+ANSWER_MARKER = "<!-- checkrein:answer"
 MAX_PACKED = 40_000  # characters, of the 65,536 that a comment holds
 MAX_UNPACKED = 2_000_000
 LISTED = 50  # files or refuted findings of the last run

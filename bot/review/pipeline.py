@@ -53,7 +53,7 @@ def review(assignment: Assignment, reviewer: Reviewer, before_spending: Callable
         briefing(assignment, change, base_files, state, reviewer.config),
     )
     work = Investigation(reviewer, change, scope, finder, Verifier(reviewer, reader, base_files))
-    results = work.review_parts(parts, scope.everything or not state.summary, kept_back_usd)
+    results = work.review_parts(parts, scope.outdates_summary or not state.summary, kept_back_usd)
     upheld, refuted = work.verify("held-back", held_back)
     work.recheck(state.findings, everything=assignment.mode != "new")
 

@@ -13,8 +13,7 @@ from bot.review.diff import numbered, visible
 from bot.review.globs import Globs
 from bot.review.grounding import seen
 from bot.review.search import Search
-from bot.review.skipping import is_binary
-from bot.review.source import MAX_FILE_BYTES, SUBMODULE, SYMLINK, Entry, Side, SourceError, lines_of, text_of
+from bot.review.source import MAX_FILE_BYTES, NO_OBJECT, SUBMODULE, SYMLINK, Entry, Side, SourceError, lines_of, text_of
 
 MOST_LINES, MOST_CHARS, LONGEST_LINE, MOST_PATHS = 500, 30_000, 2_000, 300
 
@@ -94,9 +93,22 @@ class Reader:
             content = self.change.source.blob(entry.blob)
         except SourceError as error:
             raise ToolError(f"{path} could not be fetched: {error}. Try once more, or go on without it.") from None
-        if is_binary(path, content):
+        if self.change.is_binary(path, content):
             raise ToolError(f"{path} is a binary file of {len(content)} bytes.")
         return path, entry, lines_of(text_of(content))
+
+    def quotable(self, path: str, side: Side) -> tuple[str, Entry, list[str], bool]:
+        """As `open`, and whether those are all its lines. The diff stands in for a file that cannot be had."""
+        try:
+            return *self.open(path, side), True
+        except ToolError:
+            file = self.change.files.get(path := self.known_as(path, side))
+            diff = [line for hunk in (file.hunks if file else []) for line in hunk.lines]
+            head, base = {n.new: n.text for n in diff if n.tag != "-"}, {n.old: n.text for n in diff if n.tag != "+"}
+            if not (known := head if side == "head" else base):
+                raise
+            lines = [known.get(number, "") for number in range(1, max(known) + 1)]
+            return path, self.change.entry(path, side) or Entry(NO_OBJECT), lines, False
 
     def known_as(self, path: str, side: Side) -> str:
         if not self.change.entry(path, side):
@@ -167,7 +179,7 @@ class Reader:
             return "Only the repository can be read. Give a path from its root, without `..`."
         if path in self.change.renames:
             return f"This change renames {path} to {self.change.renames[path]}."
-        if path in self.change.files and self.change.entry(path, "base" if side == "head" else "head"):
+        if path in self.change.files and self.change.files[path].status == ("removed" if side == "head" else "added"):
             return f'This change {"removes" if side == "head" else "adds"} {path}. Use side="{other}".'
         if any(known.startswith(f"{path.rstrip('/')}/") for known in tree.entries):
             return f"{path} is a folder. Use list_files."

@@ -1,12 +1,14 @@
 """Runs parts side by side under one budget. With too little money, some are finished and the rest never start."""
 
 import contextvars
+import itertools
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from bot.agent import Outcome
+from bot.agent import Event, Outcome, Replying, Result, ToolResult, TurnUsage
 from bot.review.findings import Finding
 from bot.review.plan import LARGEST_HUNK, Part, expected_usd, headroom_usd
 from bot.review.reviewer import Reviewer
@@ -27,13 +29,47 @@ class PartResult:
     refuted: list[Finding] = field(default_factory=list)
 
 
+class _RightOfWay:
+    """When parts turn out dearer than planned, later ones wait, so that the money finishes the earlier ones."""
+
+    def __init__(self, reviewer: Reviewer, parts: Sequence[Part], kept_back_usd: float) -> None:
+        self._reviewer, self._parts, self._kept_back_usd = reviewer, parts, kept_back_usd
+        self._spent: dict[str, float] = {}  # by each finder that is at work
+
+    def enter(self, part: Part) -> None:
+        self._spent[part.name] = 0
+
+    def leave(self, part: Part) -> None:
+        self._spent.pop(part.name, None)
+
+    def follow(self, part: Part, event: Event) -> None:
+        if isinstance(event, TurnUsage):
+            self._spent[part.name] += event.cost_usd
+        elif isinstance(event, Result):
+            self.leave(part)
+        elif isinstance(event, ToolResult):  # its next call is about to go out
+            while self._must_wait(part) and not self._reviewer.control.interruption():
+                time.sleep(0.2)
+
+    def _must_wait(self, part: Part) -> bool:
+        price, spent = self._reviewer.model.price, self._spent.copy()
+        earlier = [p for p in itertools.takewhile(lambda p: p is not part, self._parts) if p.name in spent]
+        if not earlier:
+            return False
+        # One that has outrun its estimate is taken to be half done.
+        needed = sum(max(expected_usd(p.size, price) - spent[p.name], spent[p.name]) for p in earlier)
+        needed += max(headroom_usd(p.size, price) for p in (part, *earlier))
+        return needed > self._reviewer.budget.tightest(self._kept_back_usd).left
+
+
 def run_parts(
     reviewer: Reviewer,
     parts: Sequence[Part],
     kept_back_usd: float,
-    review_part: Callable[[Part, Callable[[], None]], PartResult],
+    review_part: Callable[[Part, Callable[[Event], None]], PartResult],
 ) -> list[PartResult]:
     price, prefix_cached = reviewer.model.price, threading.Event()
+    right_of_way = _RightOfWay(reviewer, parts, kept_back_usd)
     running: dict[Future[PartResult], Part] = {}
     results: dict[str, PartResult] = {}
 
@@ -57,9 +93,15 @@ def run_parts(
         return None if is_first or can_carry(part) else (Outcome.BUDGET, reviewer.budget.tightest(kept_back_usd).name)
 
     def work(part: Part) -> PartResult:
+        def on_event(event: Event) -> None:
+            if isinstance(event, Replying):
+                prefix_cached.set()
+            right_of_way.follow(part, event)
+
         try:
-            return review_part(part, prefix_cached.set)
+            return review_part(part, on_event)
         finally:
+            right_of_way.leave(part)
             prefix_cached.set()
 
     with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
@@ -73,6 +115,7 @@ def run_parts(
             if (reason := obstacle(part, not started)) and not reviewer.journal.past(part.name):
                 results[part.name] = PartResult(part, *reason)
             else:
+                right_of_way.enter(part)
                 running[pool.submit(contextvars.copy_context().run, work, part)] = part
                 started += 1
         while running:

@@ -12,7 +12,6 @@ from bot.review.change import Change
 from bot.review.diff import visible
 from bot.review.globs import Globs
 from bot.review.grounding import seen
-from bot.review.skipping import is_binary
 from bot.review.source import MAX_FILE_BYTES, SUBMODULE, SourceError, side_by_side, text_of
 
 MOST_MATCHES, MOST_IN_A_FILE, LONGEST_MATCH = 80, 20, 240
@@ -70,7 +69,7 @@ class Search:
 
     def _content(self, path: str, blob: str) -> bytes:
         content = self._change.source.blob(blob)
-        return b"" if is_binary(path, content) else content.replace(b"\0", b"").replace(b"\r\n", b"\n")
+        return b"" if self._change.is_binary(path, content) else content.replace(b"\0", b"").replace(b"\r\n", b"\n")
 
     def _load(self) -> dict[str, str]:
         if self._files is None:

@@ -1,4 +1,4 @@
-"""Which files are not worth a review. Only names and the base branch decide, so a PR cannot exempt its own code."""
+"""Which files are not worth a review. No header, attribute or long line that a PR adds exempts its code."""
 
 import contextlib
 import re
@@ -21,12 +21,14 @@ _BY_NAME = {
         *.jar *.whl *.woff *.woff2 *.ttf *.otf *.eot *.mp3 *.mp4 *.mov *.wav *.ogg *.webm *.exe *.dll *.so *.dylib
         *.wasm *.class *.pyc *.docx *.xlsx *.pptx *.parquet *.sqlite""",
 }
-_CODE_SUFFIXES = """.bash .bat .c .cc .cjs .clj .cmd .cpp .cs .dart .erl .ex .exs .go .groovy .h .hpp .hs .java .js
-    .jsx .kt .lua .m .mjs .php .pl .ps1 .py .r .rb .rs .scala .sh .sol .sql .svelte .swift .tf .ts
-    .tsx .vue .zig"""
+_CODE_SUFFIXES = """.bash .bat .c .cc .cjs .clj .cmd .cpp .cs .cts .cxx .dart .erl .ex .exs .fs .go .gradle .groovy
+    .h .hh .hpp .hs .java .jl .js .jsx .kt .kts .lua .m .mjs .ml .mm .mts .nix .php .pl .ps1 .py .r .rb .rs .scala .sh
+    .sol .sql .svelte .swift .tf .ts .tsx .vb .vue .zig .zsh"""
+_OTHER_TEXT = (".css", ".html", ".json", ".toml", ".xml", ".yaml", ".yml", "Dockerfile", "Makefile")
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".svg", ".json")
 _LFS_POINTER = re.compile(r"(?:[-+ ](?:version https://git-lfs\S+|oid sha256:[0-9a-f]{64}|size \d+)\n){3,6}")
-MINIFIED_LINE = 500  # characters, on average
+_FILLER = re.compile(r"\s*+(?://.*|\*.{0,200}|/\*(?:(?!\*/).)*+(?:\*/)?\s*)?")  # blank, a licence or a source map
+MINIFIED_LINE = 500  # characters
 
 
 def is_code(path: str) -> bool:
@@ -35,12 +37,20 @@ def is_code(path: str) -> bool:
 
 def is_binary(path: str, content: bytes) -> bool:
     """Git's test, but a NUL in a comment does not hide source code."""
-    return b"\0" in content[:8000] and not is_code(path) and not content.startswith(b"#!")
+    return b"\0" in content[:8000] and not (is_code(path) or path.endswith(_OTHER_TEXT) or content.startswith(b"#!"))
 
 
 @cache
 def _defaults() -> dict[str, Globs]:
-    return {reason: Globs(patterns.split()) for reason, patterns in _BY_NAME.items()}
+    return {
+        reason: Globs(line for name in names.split() for line in _files_only(name))
+        for reason, names in _BY_NAME.items()
+    }
+
+
+def _files_only(pattern: str) -> list[str]:
+    """In a gitignore, `*.lock` would also take in a folder `com.acme.lock` with all that it holds."""
+    return [pattern] if pattern.endswith(("**", "/")) else [pattern, f"!{pattern}/"]
 
 
 class SkipRules:
@@ -66,21 +76,22 @@ class SkipRules:
                 unmarked.add(kind)
         return next((reason for reason, globs in _defaults().items() if path in globs and reason not in unmarked), None)
 
-    def by_content(self, path: str, hunks: Sequence[Hunk]) -> str | None:
+    def by_content(self, path: str, hunks: Sequence[Hunk], is_new: bool) -> str | None:
         if len(hunks) == 1 and "git-lfs" in hunks[0].body[:100] and _LFS_POINTER.fullmatch(hunks[0].body):
             return "Git LFS pointer"
-        if not hunks or not path.endswith(_MINIFIABLE) or self._ignore.verdict(path) is False:
+        if not path.endswith(_MINIFIABLE) or (is_new and is_code(path)) or self._ignore.verdict(path) is False:
             return None
-        # Both sides must look minified, or one long line would hide an edit to ordinary code.
-        sides = ([len(line.text) for hunk in hunks for line in hunk.lines if line.tag != other] for other in "+-")
-        return "minified" if all(sum(lengths) >= MINIFIED_LINE * len(lengths) for lengths in sides) else None
+        # The old lines too, and all of them: else one long line would hide an edit to ordinary code.
+        texts = [line.text for hunk in hunks for line in hunk.lines if not _FILLER.fullmatch(line.text)]
+        is_known = is_new or any(len(line.text) >= MINIFIED_LINE for h in hunks for line in h.lines if line.tag != "+")
+        return "minified" if is_known and texts and min(map(len, texts)) >= MINIFIED_LINE else None
 
 
 def _marked_as(kind: str, attributes: str) -> Globs | None:
     name, patterns = f"linguist-{kind}", []
     for pattern, *marks in filter(None, map(str.split, lines_of(attributes.removeprefix("\ufeff")))):
         if {name, f"{name}=true"} & set(marks):
-            patterns.append(pattern)
+            patterns += _files_only(pattern)
         elif {f"-{name}", f"{name}=false"} & set(marks):
             patterns.append(f"!{pattern}")
     with contextlib.suppress(ValueError):

@@ -8,7 +8,9 @@ from typing import Literal, Protocol, TypeVar, cast
 
 MAX_FILE_BYTES = 5_000_000
 READS_AT_ONCE = 8
+WORTH_PRELOADING = 25  # files; fewer are fetched one by one
 SYMLINK, SUBMODULE = "120000", "160000"
+NO_OBJECT = "0" * 40
 
 Side = Literal["head", "base"]
 Item = TypeVar("Item")
@@ -18,9 +20,9 @@ Value = TypeVar("Value")
 class SourceError(Exception):
     """Something could not be read. Its text may be posted, so it names no host or local path."""
 
-    def __init__(self, message: str, passing: bool = False) -> None:
+    def __init__(self, message: str, passing: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.passing, self.retry_after = passing, retry_after
 
 
 @dataclass(frozen=True, slots=True)

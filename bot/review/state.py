@@ -20,6 +20,7 @@ class Coverage(Record):
     digests: dict[RepoPath, Digest] = {}  # the compact form: one for a whole file, or for a `folder/`
     unfinished: list[RepoPath] = []  # files of which only some hunks are reviewed
     taken_back: dict[RepoPath, Sha] = {}  # files whose difference from that head is still to be reviewed
+    taken_back_done: list[Digest] = []  # the finished pieces of those differences
     part_limits: dict[RepoPath, NonNegativeInt] = {}  # bytes, for files whose part hit a limit
     stuck: list[Digest] = []  # hunks that could not be finished even alone
 
@@ -78,8 +79,14 @@ class State(Record):
     def finding(self, id_: str) -> Finding | None:
         return next((finding for finding in self.findings if finding.id == id_ and finding.announced), None)
 
+    @property
+    def to_announce(self) -> list[Finding]:
+        """Not what a superseded run held back, until a review of this head has looked at it again."""
+        head = self.run.head if self.run else None
+        return worst_first(finding for finding in self.findings if not finding.announced and finding.upheld_at == head)
+
     def mark_announced(self) -> None:
-        for finding in self.findings:
+        for finding in self.to_announce:
             finding.announced = True
 
     def blocks(self, fail_on: Severity | None) -> bool:

@@ -1,11 +1,15 @@
 """A suggestion is one-click only where applying it blindly cannot do harm that a glance would miss."""
 
 import ast
+import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
+import yaml
+
 from bot.review.findings import squeezed
+from bot.review.inert import LONGEST_TICKS
 
 # An allow-list: ast-grep panics on a language that it does not know.
 _LANGUAGES = {
@@ -16,26 +20,37 @@ _LANGUAGES = {
         "cpp": ".cc .cpp .cxx .h .hpp",
         "csharp": ".cs",
         "css": ".css",
+        "dart": ".dart",
         "elixir": ".ex .exs",
         "go": ".go",
         "haskell": ".hs",
+        "hcl": ".hcl .tf .tfvars",
         "html": ".html",
         "java": ".java",
         "javascript": ".js .jsx .mjs .cjs",
         "json": ".json",
         "kotlin": ".kt .kts",
         "lua": ".lua",
+        "nix": ".nix",
         "php": ".php",
         "python": ".py .pyi",
         "ruby": ".rb",
         "rust": ".rs",
         "scala": ".scala",
+        "solidity": ".sol",
         "swift": ".swift",
         "tsx": ".tsx",
         "typescript": ".ts .mts .cts",
         "yaml": ".yml .yaml",
+        "zig": ".zig",
     }.items()
     for suffix in suffixes.split()
+}
+# Their grammars alone let bad indentation or a comment in JSON pass.
+_STRICT_PARSERS: dict[str, Callable[[str], object]] = {
+    "python": ast.parse,
+    "json": json.loads,
+    "yaml": lambda text: list(yaml.parse(text, yaml.SafeLoader)),
 }
 
 
@@ -44,12 +59,13 @@ def is_one_click(path: str, lines: Sequence[str], first: int, last: int, quote: 
     replaces_the_quote = _solid(old) == _solid(quote.split("\n")) and old != new
     # GitHub writes a suggestion as UTF-8 lines that end in a line feed, which would mix endings or encodings.
     keeps_the_bytes = not any(character in line for line in old + new for character in "\r\0\ufffd\ufeff")
-    if not (replaces_the_quote and keeps_the_bytes and _keeps_indentation(lines, old, new)):
+    fits_a_fence = "`" * (LONGEST_TICKS + 1) not in suggestion
+    if not (replaces_the_quote and keeps_the_bytes and fits_a_fence and _keeps_indentation(lines, old, new)):
         return False
     language = _LANGUAGES.get(PurePosixPath(path).suffix.lower())
     before, after = "\n".join([*lines, ""]), "\n".join([*lines[: first - 1], *new, *lines[last:], ""])
-    if language == "python" and _compiles(before):  # the grammar alone lets bad indentation pass
-        return _compiles(after)
+    if (parser := _STRICT_PARSERS.get(language or "")) and _passes(parser, before):
+        return _passes(parser, after)
     return not language or _parses(after, language) or not _parses(before, language)
 
 
@@ -66,11 +82,11 @@ def _keeps_indentation(file: Sequence[str], old: Sequence[str], new: Sequence[st
     return same_start and (not used or set("".join(indents(new))) <= used)
 
 
-def _compiles(text: str) -> bool:
+def _passes(parser: Callable[[str], object], text: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
-            ast.parse(text.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+            parser(text.removeprefix("\ufeff"))
+    except (SyntaxError, ValueError, RecursionError, MemoryError, yaml.YAMLError):
         return False
     return True
 
@@ -78,7 +94,7 @@ def _compiles(text: str) -> bool:
 def _parses(text: str, language: str) -> bool:
     from ast_grep_py import SgRoot  # 45 MB, so only on first use
 
-    waiting = SgRoot(text, language).root().children()
+    waiting = [SgRoot(text, language).root()] if text.strip() else []
     while waiting:
         node = waiting.pop()
         children = node.children()

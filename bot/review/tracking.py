@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 
 from bot.review.change import Change
 from bot.review.diff import Hunk, diff_blobs
-from bot.review.findings import Finding, Place, code_digest
+from bot.review.findings import Finding, Place, code_digest, squeezed
 from bot.review.skipping import is_code
-from bot.review.source import MAX_FILE_BYTES, SourceError, side_by_side
+from bot.review.source import MAX_FILE_BYTES, SourceError, Tree, side_by_side
 
+MOST_COPIES = 20  # in one file
 _NAME = re.compile(r"[A-Za-z_]\w{3,}")
 _DEFINITION = re.compile(r"\b(?:def|func|function|fn|fun|sub|class|struct|interface)\s+(?:\([^)]{0,80}\)\s*)?(\w{3,})")
 _KEYWORDS = frozenset(
@@ -29,11 +30,13 @@ def follow(findings: Sequence[Finding], change: Change) -> None:
 def _followed(place: Place, change: Change) -> Place:
     commit = change.head if place.side == "head" else change.base
     length = place.end_line - place.line + 1
-    path = place.path if change.entry(place.path, place.side) else change.renames.get(place.path, place.path)
+    origin = place.old_path or place.path
+    path = origin if place.side == "head" and change.entry(origin) else change.renames.get(origin, origin)
+    old_path = origin if place.side == "base" and path != origin else None
     entry = change.entry(path, place.side)
 
     def at(path: str, blob: str, first: int, last: int, edited: bool) -> Place:
-        moved = {"path": path, "blob": blob, "commit": commit, "line": first, "end_line": last}
+        moved = {"path": path, "old_path": old_path, "blob": blob, "commit": commit, "line": first, "end_line": last}
         return place.model_copy(update=moved | {"edited": edited, "gone": False})
 
     if entry and entry.blob == place.blob:
@@ -49,7 +52,8 @@ def _followed(place: Place, change: Change) -> Place:
         if homes:
             first = min(homes, key=lambda first: abs(first - place.line))
             return at(path, entry.blob, first, first + length - 1, edited=False)
-    if not span and place.side == "head" and (home := _in_another_file(place, change)):
+    # Lines that took its place are more likely its edit, unless the code around it has moved along.
+    if place.side == "head" and (home := _in_another_file(place, change, least_alike=2 if span else 0)):
         return at(home[0], change.trees["head"].entries[home[0]].blob, home[1], home[1] + length - 1, edited=False)
     if entry and span:
         return at(path, entry.blob, *span, edited=True)
@@ -82,23 +86,39 @@ def _mapped(place: Place, change: Change, blob: str) -> tuple[tuple[int, int] | 
     return ((min(landed), max(landed)) if landed else None), sorted(added)
 
 
-def _in_another_file(place: Place, change: Change) -> tuple[str, int] | None:
-    length = place.end_line - place.line + 1
+def _in_another_file(place: Place, change: Change, least_alike: int) -> tuple[str, int] | None:
+    """Of the copies that are new since the place's commit, the one whose neighbours are most like its own."""
+    length, homes = place.end_line - place.line + 1, []
     try:
-        before = change.source.tree(place.commit)
-    except SourceError:
-        before = None
+        before, neighbours = change.source.tree(place.commit), _around(change.lines(place.blob), place.line, length)
+    except SourceError as error:
+        if error.passing:
+            raise
+        before, neighbours = Tree({}), set()
     for file in change.reviewable:
-        blob = change.blob_of(file.path)
+        blob, earlier = change.blob_of(file.path), before.blob_of(file.path)
+        if not blob or file.path == place.path or blob == earlier:
+            continue
         if blob == place.blob:
             return file.path, place.line
-        if not blob or file.path == place.path or (before and before.blob_of(file.path) == blob):
-            continue
         lines = [line for hunk in file.hunks for line in hunk.lines if line.tag != "-"]
-        for index, line in enumerate(lines):
-            if line.tag == "+" and code_digest([each.text for each in lines[index : index + length]]) == place.code:
-                return file.path, line.new
-    return None
+        copies = {
+            line.new
+            for index, line in enumerate(lines)
+            if line.tag == "+" and code_digest([each.text for each in lines[index : index + length]]) == place.code
+        }
+        if copies and earlier:
+            pushed = diff_blobs(file.path, change.source.blob(earlier), change.source.blob(blob))
+            copies &= {line.new for hunk in pushed for line in hunk.lines if line.tag == "+"}
+        for first in sorted(copies, key=lambda first: abs(first - place.line))[:MOST_COPIES]:
+            homes.append((len(neighbours & _around(change.lines(blob), first, length)), file.path, first))
+    best = max(homes, key=lambda home: home[0], default=None)
+    return best[1:] if best and best[0] >= least_alike else None
+
+
+def _around(lines: Sequence[str], first: int, length: int) -> set[str]:
+    last = first - 1 + length
+    return {squeezed(line) for line in (*lines[max(0, first - 4) : first - 1], *lines[last : last + 3])} - {""}
 
 
 def could_affect(finding: Finding, change: Change, pushed: Mapping[str, Sequence[Hunk]]) -> bool:

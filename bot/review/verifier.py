@@ -136,7 +136,7 @@ class Verifier:
         sides: tuple[Side, ...] = ("head", "base")  # the old code can show that a defect was there before
         for side in sides:
             if shown.of(self.reader.known_as(path, side), side):
-                known_as, _, lines = self.reader.open(path, side)
+                known_as, _, lines, _ = self.reader.quotable(path, side)
                 if span := locate(quote, lines, shown.of(known_as, side), near=1):
                     return f"{known_as}:{span[0]}"
         raise ToolError(

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from flask import Flask
 
 from bot.agent import PriceTable
+from bot.agent.providers import model_id
 from bot.logs import configure_logging
 from bot.review.reviewer import default_config
 from bot.server.credentials import Credentials
@@ -36,7 +37,7 @@ def create_app(settings: Settings) -> Flask:
     """Raises `SettingsError` or `ModelSetupError`. Jobs start with `worker_of(app).start()` or a request."""
     configure_logging(settings.masker())
     default_config(settings)
-    PriceTable.load(settings.prices).price_of(settings.model)
+    PriceTable.load(settings.prices).price_of(model_id(settings.provider, settings.model))
     private_folder(settings.data_dir)
     credentials, database = Credentials(settings), Database(settings)
     database.migrate()

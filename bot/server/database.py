@@ -14,6 +14,15 @@ from sqlalchemy.dialects import postgresql, sqlite
 from bot.settings import Settings, SettingsError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+LONGEST_SILENCE = 15  # seconds
+
+
+@sa.event.listens_for(sa.Pool, "connect")
+def _limit_silence(connection: Any, _: Any) -> None:
+    """A machine that dies in a transaction would keep its locks for hours. This covers DBOS's connections too."""
+    if type(connection).__module__.startswith("psycopg"):
+        connection.execute(f"set idle_in_transaction_session_timeout = '{LONGEST_SILENCE}s'")
+        connection.commit()
 
 
 def revisions() -> list[str]:

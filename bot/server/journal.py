@@ -20,6 +20,7 @@ from bot.server.tables import calls, checkpoints, jobs, repos
 from bot.settings import Settings
 
 LEDGER_LOCK = 2
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError)
 LOST = "the server stopped while this call was in flight, so its whole reservation counts as spent"
 
 # Built once: these run at every step of every review.
@@ -84,13 +85,13 @@ class StoredJournal(Journal):
                 if connection.scalar(_OWNER.with_for_update(), {"job": self._job.id}) != self._job.owner:
                     raise JobInterrupted("another worker has taken the job over")
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
+        except _OUTAGES as error:
             raise JobInterrupted("the database is not available") from error
 
     def _read(self, query: sa.Executable, **values: Any) -> tuple[Any, ...]:
         try:
             return tuple(self._database.read(query, **values)[0])
-        except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
+        except _OUTAGES as error:
             raise JobInterrupted("the database is not available") from error
 
     def news(self) -> News:
@@ -174,6 +175,17 @@ class StoredJournal(Journal):
         return True
 
     def close(self, attempt: Attempt) -> None:
+        """Waits out a short outage of the database: the reply in hand is paid for."""
+        deadline = time.monotonic() + self._settings.lease_seconds
+        while True:
+            try:
+                return self._close(attempt)
+            except JobInterrupted as interruption:
+                if not interruption.__cause__ or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
+
+    def _close(self, attempt: Attempt) -> None:
         with self._write() as connection:
             self._settle(connection, attempt)
             if attempt.reply and self._job.crashes:  # progress: whatever crashed was not this job's doing
@@ -184,9 +196,9 @@ class StoredJournal(Journal):
         amounts = (attempt.cost_usd, usage.input, usage.output, usage.write_5m + usage.write_1h, usage.read)
         totals = dict(zip(_TOTALS, amounts, strict=True))
         ending = {"finished_at": time.time(), "fault": attempt.fault, "stop_reason": reply and reply.stop_reason}
-        connection.execute(
-            _SETTLE, {"call": attempt.id, "reply": reply and json.dumps(asdict(reply))} | totals | ending
-        )
+        call = {"call": attempt.id, "reply": reply and json.dumps(asdict(reply))}
+        if not connection.execute(_SETTLE, call | totals | ending).rowcount:
+            return  # an earlier try was stored after all
         connection.execute(_ADD_TO_JOB, {"job": self._job.id, "usd": attempt.cost_usd, "replies": int(bool(reply))})
         connection.execute(
             _ADD_TO_REPO, {"repo": self._job.request.repo_id} | {f"more_{k}": v for k, v in totals.items()}

@@ -8,7 +8,7 @@ from bot.github.api import Api, GitHubError
 from bot.github.auth import InstallationToken
 from bot.github.commands import commands_in
 from bot.github.events import Request
-from bot.github.handle import handle
+from bot.github.handle import handle, report_unreadable
 from bot.github.host import Handled, Host
 from bot.github.obeying import acknowledge
 from bot.server.credentials import Services
@@ -16,6 +16,7 @@ from bot.server.jobs import Job, Jobs
 from bot.server.journal import StoredJournal
 
 MOST_CRASHES = 3
+LAST_CRASH = 50  # until then, a job that is given up keeps trying to say so
 DEFERRALS = (5, 15, 60, 300, 900)  # seconds, while GitHub is out; after these, a job posts what it can
 LAST_DEFERRALS = 48  # hourly ones, so that its check run still ends
 CONTINUATIONS = (120, 600, 1800)  # seconds, after an outage stopped a review
@@ -44,8 +45,8 @@ def run(job: Job, jobs: Jobs, services: Services) -> None:
 
 
 def _handle(job: Job, journal: StoredJournal, services: Services) -> Handled:
-    if job.crashes > MOST_CRASHES + 2:
-        return Handled("failed", "even giving it up crashed")
+    if job.crashes > LAST_CRASH:
+        return Handled("failed", "Even giving it up crashed.")
     request, api = _connect(job.request, services)
     api = replace(api, before_write=journal.news)
     host = Host(
@@ -61,7 +62,10 @@ def _handle(job: Job, journal: StoredJournal, services: Services) -> Handled:
         continue_after=CONTINUATIONS[request.tries] if request.tries < len(CONTINUATIONS) else None,
     )
     if job.crashes > MOST_CRASHES:
-        reason = f"The server crashed {job.crashes} times during this review, so it was given up."
+        reason = f"The server crashed {job.crashes} times during this job, so it was given up."
+        if job.crashes > MOST_CRASHES + 2:  # reading the pull request may be what crashes it
+            report_unreadable(request, api, host, f"{reason} `/review` tries again.")
+            return Handled("failed", reason)
     else:
         try:
             return handle(request, api, host)
@@ -70,10 +74,7 @@ def _handle(job: Job, journal: StoredJournal, services: Services) -> Handled:
         except Exception as error:  # a job's edge
             log.exception("the job failed")
             reason = f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
-    is_review = journal.recall("start") or request.kind in ("opened", "pushed", "reopened", "continued")
-    return (
-        handle(request, api, replace(host, repeats=True), hopeless=reason) if is_review else Handled("failed", reason)
-    )
+    return handle(request, api, replace(host, repeats=True), hopeless=reason)
 
 
 def acknowledge_command(job_id: int, jobs: Jobs, services: Services) -> None:

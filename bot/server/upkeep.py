@@ -8,12 +8,13 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from bot.github import deliveries
+from bot.github.api import GitHubError
 from bot.server.credentials import Services
 from bot.server.jobs import Jobs
 from bot.server.tables import calls, checkpoints, jobs
 
 EVERY_SECONDS = 300
-LOOK_BACK = timedelta(minutes=40)  # long enough for each failed delivery to get all its attempts
+LOOK_BACK = timedelta(minutes=20)  # GitHub may list a delivery late
 BATCH = 200
 log = logging.getLogger(__name__)
 
@@ -34,12 +35,20 @@ class Upkeep:
             leaving.wait(EVERY_SECONDS)
 
     def ask_for_missed_deliveries(self) -> None:
-        app, now = self._services.app, datetime.now(UTC)
-        failed = deliveries.failed_deliveries(app, self._caught_up_to and self._caught_up_to - LOOK_BACK)
-        for attempts in filter(deliveries.worth_redelivering, failed):
-            log.info("asking for delivery %s again", attempts[0]["guid"])
-            deliveries.redeliver(app, attempts[0])
-        self._caught_up_to = now
+        self._jobs.database.read(sa.select(1))  # without it, the webhook would only refuse them again
+        app, now, since = self._services.app, datetime.now(UTC), self._caught_up_to
+        failed = deliveries.failed_deliveries(app, since and since - LOOK_BACK)
+        wanted = list(filter(deliveries.worth_redelivering, failed))
+        for attempts in wanted:
+            if since is None or deliveries.is_due(attempts, now):  # a start is worth a try in any case
+                log.info("asking for delivery %s again", attempts[0]["guid"])
+                try:
+                    deliveries.redeliver(app, attempts[0])
+                except GitHubError as error:
+                    if error.passing:
+                        raise
+                    log.warning("GitHub will not redeliver it: %s", error)
+        self._caught_up_to = min([now, *(deliveries.time_of(attempts[-1]) for attempts in wanted)])
 
     def delete_old_traces(self) -> None:
         """They hold private code. The amounts stay."""

@@ -19,7 +19,7 @@ def answer_query(hub, query, variables, viewer):
     if not repo or variables["number"] not in repo.pulls:
         return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "path": ["repository"]}]}
     pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "last:" in query)
-    repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "pullRequest": pull}
+    repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "isPrivate": False, "pullRequest": pull}
     return {"data": {"viewer": {"login": viewer}, "repository": repository}}
 
 
@@ -67,6 +67,7 @@ def _pull(pull, after, newest):
         "isCrossRepository": pull.fork,
         "changedFiles": sum(old.get(path) != new.get(path) for path in {*old, *new}),
         "author": _actor(pull.author),
+        "authorAssociation": "MEMBER" if pull.author in pull.repo.writers else "NONE",
         "headRefName": pull.branch,
         "headRefOid": pull.head,
         "baseRefName": "main",

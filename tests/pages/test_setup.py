@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from bot.cli.serve import build_app
-from bot.github import deliveries, manifest
+from bot.github import manifest
 from bot.server.credentials import Credentials
 from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
 from bot.settings import load_server_settings, private_folder
@@ -108,7 +108,7 @@ def test_the_manifest_asks_for_the_least(operator, github):
     asked = operator.manifest
     assert operator.action.startswith(f"{github.url}/settings/apps/new?state=")
     assert (asked["public"], asked["hook_attributes"]["url"]) == (False, "https://bot.example.com/webhook")
-    assert (asked["default_permissions"], set(asked["default_events"])) == (manifest.PERMISSIONS, deliveries.EVENTS)
+    assert (asked["default_permissions"], tuple(asked["default_events"])) == (manifest.PERMISSIONS, manifest.EVENTS)
     assert asked["default_permissions"]["contents"] == "read"
     operator.submit(resolves_threads="on", organisation="@" + "a" * 39)
     assert operator.manifest["default_permissions"]["contents"] == "write"

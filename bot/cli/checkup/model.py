@@ -32,7 +32,7 @@ def check_model(settings: Settings, live: bool) -> Iterator[Note]:
         yield from _check_access(settings.model_copy(update={"prices": None, "model": _default_model()}))
         yield from [Note("skipped", "No live review without a price.")] * live
         return
-    model = yield from _check_access(settings)
+    model = yield from _check_access(settings, live)
     price = model.price if model else price  # only a connected one knows its region's premium
     yield Note(
         "ok",
@@ -48,12 +48,17 @@ def _default_model() -> str:
     return str(Settings.model_fields["model"].default)
 
 
-def _check_access(settings: Settings) -> Generator[Note, None, Model | None]:
+def _check_access(settings: Settings, live: bool = False) -> Generator[Note, None, Model | None]:
+    model = None
     try:
         model = connect_model(settings)
         is_confirmed = model.check()
     except (ModelSetupError, ModelFault) as error:
-        yield Note("problem", f"The model cannot be used: {error}", _remedy(error))
+        if model and settings.anthropic_base_url and live:
+            yield Note("warning", f"The free check failed: {error}", "None is needed if the live review works.")
+            return model
+        gateway = " If a gateway serves only /v1/messages, `--live` can tell." * bool(settings.anthropic_base_url)
+        yield Note("problem", f"The model cannot be used: {error}", _remedy(error) + gateway)
         return None
     route = "ANTHROPIC_BASE_URL" if settings.anthropic_base_url and settings.provider == "anthropic" else None
     if is_confirmed:

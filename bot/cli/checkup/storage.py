@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bot.cli.checkup.notes import Note
-from bot.settings import Settings, SettingsError
+from bot.settings import Settings, SettingsError, is_shared
 
 STORAGE_SETTINGS = {"DATABASE_URL"}
 
@@ -21,6 +21,9 @@ def check_storage(settings: Settings) -> Iterator[Note]:
             f"The data folder {settings.data_dir} cannot be written.",
             "Set CHECKREIN_DATA_DIR to a folder that this user owns.",
         )
+    elif settings.data_dir.is_dir() and is_shared(settings.data_dir):
+        text = f"The data folder {settings.data_dir} is shared with other users."
+        yield Note("problem", text, "Set CHECKREIN_DATA_DIR to a new folder inside it.")
     try:
         database = Database(settings)
         try:

@@ -1,5 +1,6 @@
 """Whether GitHub's events can reach the server, judged from GitHub's own records: the URL is never called."""
 
+import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
@@ -28,6 +29,8 @@ def check_webhook(webhook: Webhook) -> Iterator[Note]:
     shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # its user or query can be a secret
     if is_this_machine(url.hostname or ""):
         yield Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
+    elif _is_private(url.hostname or ""):
+        yield Note("warning", f"Only an Enterprise Server in the same network can reach {shown}.", _SET_URL)
     elif not url.path.endswith("/webhook"):
         yield Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
     else:
@@ -56,3 +59,10 @@ def check_deliveries(failed: Sequence[Sequence[Json]]) -> Iterator[Note]:
         yield Note("warning", text, _BY_STATUS.get(status, _SERVER_DOWN))
     if not failed:
         yield Note("ok", "No recent delivery has failed.")
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return False

@@ -31,6 +31,7 @@ class Dashboard:
         routes.before_request(self._admit)
         routes.after_request(protect)
         routes.register_error_handler(sa.exc.SQLAlchemyError, self._database_is_away)
+        routes.app_errorhandler(404)(self._no_such_page)
         routes.get("/")(self.overview)
         routes.get("/findings")(self.findings)
         routes.get(REVIEW)(self.review)
@@ -117,6 +118,9 @@ class Dashboard:
         if not (job := record.find_job(self._database, job_id)):
             abort(self._templates.notice(404, "No such review", f"There is no job number {job_id}.", leads_home=True))
         return job
+
+    def _no_such_page(self, _: Exception) -> Response:
+        return protect(self._templates.notice(404, "No such page", "Check the address.", leads_home=True))
 
     def _database_is_away(self, error: Exception) -> Response:
         log.error("a page could not read the database: %s", type(error).__name__)
