@@ -103,3 +103,37 @@ def test_a_shared_folder_is_refused_as_the_data_folder_and_left_as_it_is(tmp_pat
     with pytest.raises(SettingsError, match=r"CHECKREIN_DATA_DIR .*shared with other users"):
         private_folder(shared)
     assert [folder.stat().st_mode & 0o7777 for folder in (shared, private_folder(shared / "ours"))] == [0o1777, 0o700]
+
+
+@pytest.mark.parametrize(
+    ("api", "server"),
+    [("https://git.example/api/v3/", "https://git.example"), ("https://api.acme.ghe.com", "https://acme.ghe.com")],
+)
+def test_an_enterprises_web_address_follows_from_its_api(monkeypatch, api, server):
+    monkeypatch.setenv("GITHUB_API_URL", api)
+    monkeypatch.delenv("GITHUB_SERVER_URL")
+    assert load_settings().github_server_url == server
+
+
+def test_a_key_in_place_of_its_path_is_not_printed(cli):
+    done = cli("serve", GITHUB_PRIVATE_KEY_PATH="MIIE" * 400)
+    assert (done.exit_code, done.stderr) == (2, "checkrein: GITHUB_PRIVATE_KEY_PATH: there is no file at that path\n")
+
+
+def test_a_key_with_two_lines_swapped_is_refused(monkeypatch):
+    lines = private_key().split("\n")
+    lines[2], lines[3] = lines[3], lines[2]
+    monkeypatch.setenv("GITHUB_PRIVATE_KEY", "\n".join(lines))
+    with pytest.raises(SettingsError, match="not an RSA private key"):
+        load_settings().private_key()
+
+
+@pytest.mark.parametrize(("password", "shown"), [("[S3cret-pass]", "[masked]"), ("postgres", "postgres")])
+def test_a_databases_password_is_masked_unless_it_is_a_plain_word(monkeypatch, password, shown):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://user:{password}@db/shop")
+    assert load_settings().masker()(password) == shown
+
+
+def test_an_address_that_cannot_be_listened_on_gets_one_line(cli):
+    done = cli("serve", "--host", "localhost:8000")
+    assert done.exit_code == 2 and "checkrein: --host" in done.stderr

@@ -41,7 +41,9 @@ def record_coverage(state: State, change: Change, scope: Scope, results: Sequenc
     state.coverage.part_limits = {h.path: before.part_limits[h.path] for h in left if h.path in before.part_limits}
     state.coverage.stuck = [hunk.fingerprint for hunk in left if hunk.fingerprint in before.stuck]
     for result in results:
-        if result.outcome in _TOO_MUCH_AT_ONCE and (result.turns or result.outcome == Outcome.TRUNCATED):
+        if result.outcome in _TOO_MUCH_AT_ONCE and (
+            result.turns or result.outcome in (Outcome.TRUNCATED, Outcome.REFUSED)
+        ):
             halve(state.coverage, result.part)
     state.coverage.stuck = sorted(set(state.coverage.stuck))
 

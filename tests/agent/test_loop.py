@@ -195,3 +195,11 @@ def test_the_example_answers_from_its_two_tools(claude):
     printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True).stdout
     assert "Left the Leeds depot" in printed and "done after 3 turns" in printed
     assert len(example.read_text().splitlines()) < 50
+
+
+def test_an_async_tool_is_refused():
+    async def fetch(url: str) -> str:
+        return url
+
+    with pytest.raises(TypeError, match="plain function"):
+        Tool.of(fetch)

@@ -6,7 +6,7 @@ import pytest
 from bot.review.packing import unpack
 from tests.fakes.claude import Fail, Say
 from tests.fakes.repository import post
-from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, finder_does
+from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, finder_does, in_turn
 
 
 @pytest.fixture
@@ -93,3 +93,53 @@ def test_it_charges_its_allowance_in_advance_and_settles_at_the_end(run, pr, cla
     run(pr.opened(), action=True)
     state = unpack(pr.checklist_comment["body"])
     assert (held, state.held_usd, state.spent_usd) == ([5], 0, pytest.approx(claude.bill))
+
+
+def test_dependabots_run_has_no_secrets_but_still_ends_the_check(action, repo):
+    repo.commit({".github/checkrein.yml": "fail_on: high"})
+    assert action((pr := repo.open(BROKEN, author="dependabot[bot]")).opened(), ANTHROPIC_API_KEY="").exit_code == 0
+    assert pr.verdict == ("Skipped", "skipped")
+
+
+def test_a_failed_review_is_tried_again_by_a_rerun_and_not_by_a_strangers_comment(action, pr, claude):
+    claude.script = in_turn(Fail(400), then=Reviewing())
+    action(pr.opened())
+    assert action(pr.comment("see docs/reviews.md", by="stranger")).exit_code == 0 and len(claude.asked) == 1
+    action(pr.comment("see docs/reviews.md", by="stranger"), GITHUB_RUN_ATTEMPT="2")
+    assert pr.verdict == ("Complete", "neutral")
+
+
+def test_a_rerun_does_not_turn_a_blocked_job_green(action, repo):
+    repo.commit({".github/checkrein.yml": "fail_on: high"})
+    event = repo.open(BROKEN).opened()
+    assert [action(event, GITHUB_RUN_ATTEMPT=attempt).exit_code for attempt in "12"] == [1, 1]
+
+
+@pytest.mark.parametrize("status", [403, 502])
+def test_the_check_ends_when_the_allowance_cannot_be_recorded(action, pr, github, claude, status):
+    github.fail("POST .*/comments", status, times=99)
+    assert (action(pr.opened()).exit_code, pr.verdict, claude.asked) == (3, ("Failed", "neutral"), [])
+
+
+@pytest.mark.parametrize(("year", "status"), [(2000, "Complete"), (2999, "Stopped")])
+def test_a_stop_counts_only_if_it_came_after_the_event(action, pr, year, status):
+    pr.comment("/review stop")
+    pr.comments[0]["created_at"] = f"{year}-01-01T00:00:00Z"
+    action(pr.opened())
+    assert pr.verdict[0] == status
+
+
+def test_deleting_the_checklist_replays_no_command_on_an_outsiders_next_push(action, repo, claude):
+    action((pr := repo.open(BROKEN, author="stranger", fork=True)).comment("/review"))
+    pr.comments[:], paid = [pr.comments[0] | {"created_at": "2000-01-01T00:00:00Z"}], len(claude.asked)
+    pr.push(NOISY)
+    action(pr.comment("/review", by="stranger"))
+    assert len(claude.asked) == paid
+
+
+def test_removing_an_unrelated_label_does_not_review_a_skipped_push(action, repo, claude):
+    repo.commit({".github/checkrein.yml": "on_push: false"})
+    action((pr := repo.open(BROKEN)).opened())
+    action(pr.push(NOISY))
+    action(pr.event("unlabeled", label={"name": "triage"}))
+    assert len(claude.finder_tasks) == 1

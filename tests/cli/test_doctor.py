@@ -248,3 +248,23 @@ def test_live_tells_a_miss_from_a_failure(cli, claude):
 
 def test_it_checks_for_exactly_the_permissions_that_the_set_up_asks_for():
     assert {need.name: need.access for need in NEEDS if need.access} == PERMISSIONS
+
+
+def test_a_web_page_is_not_taken_for_the_model(cli, claude, monkeypatch):
+    monkeypatch.setattr(claude, "answer", lambda _: Answer(200, b"<p>Sign in", {"Content-Type": "text/html"}))
+    assert "ANTHROPIC_BASE_URL" in notes(cli("doctor"), "problem")[0]
+
+
+def test_live_can_vouch_for_a_gateway_that_refuses_every_other_route(cli, claude, monkeypatch):
+    claude.script = Reviewing([BUG])
+    monkeypatch.setattr(
+        claude, "answer", lambda got: claude.reply_to(got.json) if got.path == "/v1/messages" else Answer(403)
+    )
+    assert [cli("doctor", *flag).exit_code for flag in ([], ["--live"])] == [2, 0]
+
+
+def test_a_shared_data_folder_and_a_private_webhook_address_are_named(cli, app, tmp_path):
+    app.hook["url"] = "https://192.168.1.5/webhook"
+    tmp_path.chmod(0o1777)
+    done = cli("doctor", CHECKREIN_DATA_DIR=str(tmp_path))
+    assert "shared" in notes(done, "problem")[0] and "same network" in notes(done, "warning")[0]

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 
 from tests.fakes.claude import KEY, Fail, Say
 from tests.fakes.processes import CHECKREIN
-from tests.fakes.scripts import BROKEN, LAST_ITEM, NOISY, ORDERS, STOCK, Pause, Reviewing, finder_does, modules
+from tests.fakes.scripts import BROKEN, LAST_ITEM, NOISY, ORDERS, PROJECT, STOCK, Pause, Reviewing, finder_does, modules
 
 
 def test_the_result_goes_to_stdout_and_the_progress_to_stderr(cli, checkout):
@@ -111,3 +112,58 @@ def test_ctrl_c_prints_what_was_found_so_far(checkout, claude):
     printed, _ = process.communicate(timeout=30)
     claude.script.resume.set()
     assert process.returncode == 3 and f"{LAST_ITEM['risk']} · F1 · unverified" in printed
+
+
+def test_work_that_git_cannot_read_is_not_passed_over(cli, checkout, claude):
+    checkout.write({".gitattributes": "*.py filter=absent\n"})
+    checkout.git("config", "filter.absent.required", "true")
+    done = cli("review")
+    assert done.exit_code == 2 and "uncommitted work" in done.stderr and claude.asked == []
+
+
+def test_strict_line_endings_a_nested_repository_and_an_old_trace_change_nothing(cli, checkout, claude):
+    checkout.git("config", "core.autocrlf", "input")
+    checkout.git("config", "core.safecrlf", "true")
+    checkout.git("init", "nested")
+    checkout.write({"notes.txt": "a\r\n", "trace.jsonl": "{}\n"})
+    assert cli("review", "--fail-on", "high", "--trace", "trace.jsonl").exit_code == 1
+    assert "trace.jsonl" not in claude.finder_tasks[0]
+
+
+def test_the_hook_reviews_what_is_pushed_and_nothing_else(cli, checkout, claude):
+    pushed = checkout.commit({})
+    checkout.git("switch", "main")
+    checkout.write({"scratch.py": "x = 1\n"})
+    assert cli("review", "--fail-on", "high", PRE_COMMIT_TO_REF=pushed).exit_code == 1
+    assert "scratch.py" not in claude.finder_tasks[0]
+
+
+def test_a_named_file_is_reviewed_even_if_it_is_vendored(cli, checkout, claude):
+    checkout.write({"vendor/[id] a.py": "x = 1\n"})
+    cli("review", "vendor/[id] a.py")
+    assert "+1|x = 1" in claude.finder_tasks[0]
+
+
+def test_a_broken_fail_on_does_not_pass_unless_the_flag_replaces_it(cli, checkout):
+    base = checkout.commit(PROJECT | {".github/checkrein.yml": "fail_on: hihg"})
+    checkout.write(BROKEN)
+    assert [cli("review", "--base", base, *flag).exit_code for flag in ([], ["--fail-on", "none"])] == [2, 0]
+
+
+def test_a_limit_that_a_flag_set_is_named_by_that_flag(cli, checkout):
+    assert "`--max-turns` took the place" in cli("review", "--max-turns", "1").stdout
+
+
+def test_the_estimate_warns_of_a_budget_without_room_and_its_advice_is_enough(cli, checkout):
+    enough = re.search(r"\$([\d.]+) would leave room", cli("review", "--estimate", "--max-budget-usd", "0.5").stdout)[1]
+    assert cli("review", "--max-budget-usd", enough).exit_code == 0
+
+
+def test_another_programs_database_and_port_do_not_matter(cli, checkout):
+    assert cli("review", DATABASE_URL="mysql://root:store@db/shop", PORT="tcp://a").exit_code == 0
+
+
+@pytest.mark.parametrize("target", ["a" * 300, "http://[x/a/b/pull/1"])
+def test_an_impossible_target_gets_one_line(cli, checkout, target):
+    done = cli("review", target)
+    assert (done.exit_code, done.stderr.count("\n")) == (2, 1)

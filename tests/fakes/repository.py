@@ -89,6 +89,7 @@ class PullRequest:
     def event(self, action, name="pull_request", sender=None, **payload):
         head = {"sha": self.head, "repo": {"id": 0 if self.fork else self.repo.id}}
         pull = {"number": self.number, "title": self.title, "head": head, "user": {"login": self.author}}
+        pull["updated_at"] = now()
         return self.repo.event(name, action, sender or self.author, pull_request=pull, **payload)
 
     def opened(self):

@@ -20,11 +20,19 @@ CONFIG = ".github/checkrein.yml"
         ("/review stpo", [Command("misspelt", "stop")]),
         ("/review step two closely", [Command("full", "step two closely")]),
         ("/review pause\n/review help", [Command("pause"), Command("help")]),
+        ("/review dismiss:F1 & F3-F5", [Command("dismiss", "", ("F1", "F3", "F4", "F5"))]),
+        ("/review `stop`", [Command("stop")]),
+        ('<img src="a.png" />\n/review', [Command("review")]),
+        ("> ```\nb\n" * 8000 + "\n/review", [Command("review")]),
+        ("> a quote\n/review", []),
+        ("<code>\n/review\n</code>", []),
+        ("see ``a\n/review\nb``", []),
         ("/reviewers add me", []),
         ("try /review", []),
         ("`/review`", []),
         ("<!--\n/review\n-->", []),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_command_is_read_as_people_type_it(comment, expected):
     assert commands_in(comment) == expected
@@ -117,3 +125,8 @@ def test_re_running_the_check_reviews_a_fork(run, repo):
     run((pr := repo.open(MENDED, author="stranger", fork=True)).opened())
     run(repo.event("check_run", "rerequested", "owner", check_run=pr.checks[0]))
     assert pr.verdict == ("Complete", "success")
+
+
+def test_resume_does_not_review_what_a_rule_skips(run, repo, claude):
+    run(repo.open(MENDED, draft=True).comment("/review resume"))
+    assert claude.asked == []

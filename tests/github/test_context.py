@@ -38,3 +38,17 @@ def test_context_that_cannot_be_fetched_does_not_fail_the_review(run, repo, gith
     github.fail("GET .*(permission|blobs|check-runs)", times=99)
     run(pr.opened())
     assert pr.verdict == ("Complete", "success")
+
+
+def test_each_of_many_packages_gets_its_rules(run, repo, claude):
+    repo.commit({f"p{n}/{name}": f"Rule {n} of {name}.\n" for n in range(25) for name in ("AGENTS.md", "CLAUDE.md")})
+    run(repo.open({f"p{n}/a.py": "x = 1\n" for n in range(25)}).opened())
+    assert claude.finder_tasks[0].count("<rules ") == 50
+
+
+def test_a_failing_check_is_not_hidden_by_another_workflows_namesake(run, pr, claude):
+    for suite, conclusion in enumerate(("failure", "success")):
+        about = {"id": suite, "name": "test", "head_sha": pr.head, "check_suite": {"id": suite}}
+        pr.repo.check_runs.append(about | {"conclusion": conclusion, "output": {"title": f"Ended in {conclusion}"}})
+    run(pr.opened())
+    assert "Ended in failure" in claude.finder_tasks[0]

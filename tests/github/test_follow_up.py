@@ -182,3 +182,53 @@ def test_state_from_a_newer_release_is_left_alone(run, pr):
     before = pr.checklist_comment["body"]
     assert run(pr.push(NOISY)).cost_usd == 0
     assert pr.checklist_comment["body"] == before and "newer release" in pr.answers[0] and pr.verdict[0] == "Failed"
+
+
+@pytest.mark.parametrize("start", [lambda pr: pr.comment("/review full"), lambda pr: pr.push({"big.py": None})])
+def test_a_second_review_or_a_large_take_back_is_finished_by_repeating(run, repo, claude, start):
+    claude.script, small = Reviewing(output_tokens=5000), {"max_budget_usd": 1}
+    run((pr := repo.open(BROKEN | {"big.py": "".join(modules(1, 4000).values())})).opened())
+    statuses = [run(start(pr), settings=small).status]
+    while statuses[-1] == "partial" and len(statuses) < 12:
+        statuses.append(run(pr.comment("/review"), settings=small).status)
+    assert (statuses[0], statuses[-1]) == ("partial", "complete")
+
+
+def test_a_push_that_is_most_of_the_change_renews_the_summary(run, pr, claude):
+    run(pr.opened())
+    claude.script = Reviewing(summary="Adds ten modules.")
+    run(pr.push(modules(10)))
+    assert "Adds ten modules." in pr.checklist
+
+
+def test_a_tick_made_while_the_change_is_read_is_kept(run, pr, github):
+    run(pr.opened())
+    github.fail("GET .*/compare", then=lambda: pr.tick("F1"))
+    run(pr.push(NOISY))
+    assert "· F1" in pr.items("x")[0]
+
+
+def test_a_failed_run_does_not_post_what_an_older_head_held_back(run, pr, github, claude):
+    claude.script = Meanwhile(lambda: pr.push(MENDED))
+    run(pr.opened())
+    github.fail("GET .*/compare", times=4)
+    assert run(pr.event("synchronize")).status == "failed" and pr.reviews == []
+
+
+def test_a_fixed_finding_in_a_garbled_checklist_can_still_open_again(run, pr, claude):
+    run(pr.opened())
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_FIX})
+    run(pr.push(MENDED))
+    run(pr.edit_checklist(lambda body: body[:40] + body[60:]))
+    claude.script = Reviewing()
+    run(pr.push(BROKEN))
+    assert len(pr.items()) == len(pr.threads) == 1
+
+
+def test_unticking_a_fixed_finding_opens_its_thread_and_the_same_fix_does_not_tick_it_again(run, pr, github, claude):
+    github.permissions["contents"] = "write"
+    run(pr.opened())
+    claude.script = Reviewing([LAST_ITEM], against={LAST_ITEM["risk"]: THE_FIX})
+    for act in (lambda: pr.push(MENDED), lambda: pr.tick("F1", box=" "), lambda: pr.push(NOISY)):
+        run(act())
+    assert (len(pr.items()), pr.threads[0]["resolver"]) == (1, None)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.scripts import BROKEN, LAST_ITEM, THE_CALLER, Reviewing
+from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, THE_CALLER, THE_FIX, Reviewing
 
 CONVINCED = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
 
@@ -43,3 +43,38 @@ def test_dismiss_works_in_the_findings_thread(run, pr):
     run(pr.opened())
     assert run(pr.reply(pr.threads[0], "/review dismiss on purpose")).cost_usd == 0
     assert pr.items("x")[0].endswith("dismissed: on purpose")
+
+
+def test_saying_that_it_is_fixed_marks_it_fixed_so_that_a_revert_opens_it_again(run, pr, claude):
+    run(pr.opened())
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_FIX})
+    push = pr.push(MENDED)
+    run(pr.reply(pr.threads[0], "Good catch, fixed."))
+    run(push)
+    assert f"fixed in {pr.head[:7]}" in pr.items("x")[0]
+    claude.script = Reviewing()
+    run(pr.push(BROKEN))
+    assert len(pr.items()) == 1
+
+
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_a_dismissal_in_a_thread_holds_among_other_replies_and_until_it_is_unticked(run, pr, earlier):
+    run(pr.opened())
+    for _ in range(earlier):
+        run(pr.reply(pr.threads[0], "No."))
+    pr.reply(pr.threads[0], "/review dismiss", "owner")
+    run(pr.reply(pr.threads[0], "Thanks"))
+    assert "dismissed" in pr.items("x")[0]
+    run(pr.tick("F1", box=" "))
+    run(pr.reply(pr.threads[0], "So it is open again."))
+    assert len(pr.items()) == 1
+
+
+def test_a_withdrawal_outlives_a_deleted_checklist(run, pr, claude):
+    run(pr.opened())
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
+    run(pr.reply(pr.threads[0], "The caller checks it."))
+    pr.comments.clear()
+    claude.script = Reviewing()
+    run(pr.comment("/review"))
+    assert "withdrawn" in pr.items("x")[0] and not pr.items()

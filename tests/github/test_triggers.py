@@ -87,3 +87,15 @@ def test_a_malformed_event_is_no_request(pr, value):
     name, payload = pr.opened()
     for damaged in (value, payload | {"pull_request": value}, payload | {"repository": value}):
         assert request_of(name, damaged) is None
+
+
+def test_a_passer_by_spends_nothing_on_the_repositorys_own_branches(run, repo, claude):
+    run((pr := repo.open(BROKEN, author="stranger")).opened())
+    assert (pr.verdict, claude.asked) == (("Skipped", "skipped"), [])
+
+
+def test_a_skipped_authors_push_does_not_lift_a_blocking_finding(run, repo):
+    repo.commit({".github/checkrein.yml": "fail_on: high"})
+    run((pr := repo.open(BROKEN, author="renovate[bot]")).comment("/review"))
+    run(pr.push(NOISY))
+    assert pr.verdict == ("Skipped", "action_required")

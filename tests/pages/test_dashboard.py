@@ -120,3 +120,8 @@ def test_a_database_that_fails_gives_503(site):
 def test_amounts_and_times_read_well():
     assert [formats.dollars(usd) for usd in (0, 0.001, 0.006, 1234.5)] == ["$0.00", "<$0.01", "$0.01", "$1,234.50"]
     assert [formats.duration(s) for s in (-1, 42, 59.7, 3720)] == ["0.0 s", "42 s", "1 min 0 s", "1 h 2 min"]
+
+
+def test_an_unknown_address_gets_one_of_our_pages(site):
+    answer = site.get("/reviews/abc")
+    assert answer.status_code == 404 and "No such page" in answer.text

@@ -151,3 +151,21 @@ def test_a_new_mode_and_a_link_are_reviewed_as_what_they_are(git, assign):
 def test_a_file_past_the_size_limit_is_named_and_the_review_is_partial(reviewed):
     run = reviewed({}, {"huge.py": "x = 1\n" * 900_000}).run
     assert run.status == "partial" and "larger than 5 MB" in run.unreviewed[0].reason
+
+
+def test_a_long_line_hides_no_edit_beside_it_and_an_old_bundle_is_skipped(change_of):
+    old = {"app.js": f'const LOGO = "{"A" * 4000}";\nreturn u.isAdmin;\n', "bundle.js": "a();" * 500}
+    files = change_of(old, {"app.js": old["app.js"].replace("u.isAdmin", "true"), "bundle.js": "b();" * 500}).files
+    assert [file.skipped for file in files.values()] == [None, "minified"]
+
+
+def test_an_attribute_does_not_reach_into_subfolders(change_of):
+    files = change_of(
+        {".gitattributes": "src/* linguist-generated\n"}, {"src/a.py": "a\n", "src/own/b.py": "b\n"}
+    ).files
+    assert [file.skipped for file in files.values()] == ["generated", None]
+
+
+def test_new_line_endings_are_named(change_of):
+    file = change_of({"run.sh": "echo hi\n"}, {"run.sh": "echo hi\r\n"}).files["run.sh"]
+    assert file.note == "line endings changed from LF to CRLF"

@@ -27,6 +27,11 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("ignore:\nskip_labels: wip\n", {"skip_labels": ["wip"]}),
         ("skip_base_branches: [1.10]", {"skip_base_branches": ["1.10"]}),
         ("ignore:\n  - !vendor/**\n", {"ignore": ["!vendor/**"]}),
+        (
+            "skip_labels: wip, no-review\t\nignore: a/*.{js,ts}",
+            {"skip_labels": ["wip", "no-review"], "ignore": ["a/*.{js,ts}"]},
+        ),
+        ("ignore: [!vendor/**, a]", {"ignore": ["!vendor/**", "a"]}),
         ("max_budget_usd: $2\nfail_on: none", {"max_budget_usd": 2}),
     ],
 )
@@ -47,6 +52,9 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
     ("text", "cause"),
     [
         ("fail_on: hihg", "`fail_on` should be"),
+        ("fail_on_severity: high", "did you mean `fail_on`"),
+        ("review:\n  fail_on: high", "`review` is not a key"),
+        ("skip_authors: [renovate[bot]]", "holds [bot] in quotes"),
         ("fail-on: high", "did you mean `fail_on`"),
         ("fail_on: high\nfail_on: low", "given twice"),
         ("drafts: true\nignore: [a", "not valid YAML at line 2"),

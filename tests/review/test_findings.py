@@ -113,3 +113,41 @@ def test_allowed_tools_narrow_the_read_tools_of_both(reviewed, claude):
 )
 def test_a_suggestion_is_one_click_only_where_it_is_safe(path, code, quote, suggestion, expected):
     assert is_one_click(path, code.split("\n"), 2, 2, quote, suggestion) == expected
+
+
+def test_a_scrap_of_a_line_is_no_quote(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM | {"quote": "e"}))
+    assert reviewed(PROJECT, BROKEN).findings == []
+
+
+def test_the_model_is_told_when_two_of_its_findings_share_a_line(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM), reporting(LAST_ITEM | {"risk": "A race"}))
+    reviewed(PROJECT, BROKEN)
+    assert ["shares a line" in text for text, _ in claude.asked[2].results] == [False, True]
+
+
+def test_a_blank_suggestion_is_none(reviewed, claude):
+    claude.script = finder_does(reporting(LAST_ITEM | {"suggestion": ""}))
+    assert reviewed(PROJECT, BROKEN).findings[0].suggestion is None
+
+
+def test_a_nul_hides_no_edit_from_search_or_from_a_finding(reviewed, claude):
+    bug = LAST_ITEM | {"path": "rules.conf", "quote": "allow all"}
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "allow"}), ("report_finding", bug)]))
+    assert len(reviewed({"rules.conf": "deny all\n"}, {"rules.conf": "# \0\nallow all\n"}).findings) == 1
+    assert "2|allow all" in claude.asked[1].results[0][0]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "sound", "broken"),
+    [
+        ("a.rs", "fn f() {\n    g();\n}", "    h();", "    if (a) {"),
+        ("a.tf", "a = 1\nx = 1", "x = (2)", "x = ((1"),
+        ("a.yml", "a: 1\nb: 2", "b: x", "b: x: y"),
+        ("a.json", '{\n"b": 1\n}', '"b": 2', '"b": 2 // why'),
+        ("a.txt", "a\nb", "```", "`" * 300),
+    ],
+)
+def test_a_suggestion_that_breaks_the_file_or_its_fence_is_not_one_click(path, text, sound, broken):
+    lines = text.split("\n")
+    assert [is_one_click(path, lines, 2, 2, lines[1], each) for each in (sound, broken)] == [True, False]

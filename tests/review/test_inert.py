@@ -80,3 +80,9 @@ def test_code_spans_and_names_stay_readable():
 def test_a_fence_inside_a_suggestion_does_not_end_it():
     (block,) = markdown.parse(inert.fenced("```py\nx\n````", "suggestion"))
     assert (block.info, block.content) == ("suggestion", "```py\nx\n````\n")
+
+
+def test_no_delimiter_is_longer_than_github_parses():
+    ticks = "`" * 300
+    for posted in (inert.code(f"{ticks} @owner"), inert.inline(f"`a {ticks} @owner`"), inert.quiet_block(ticks)):
+        assert max(map(len, re.findall("`+", posted))) <= 80

@@ -1,7 +1,7 @@
 from bot.review.diff import Hunk, in_pieces
 from bot.review.plan import halve, plan
 from bot.review.state import Coverage
-from tests.fakes.claude import Say
+from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import Reviewing, finder_does, modules
 
 
@@ -60,3 +60,15 @@ def test_a_conversation_that_hit_its_turn_limit_has_not_reviewed_its_files(revie
     claude.script = finder_does(forever=Say(calls=[("list_files", {})]))
     run = reviewed({}, modules(2), max_turns=3).run
     assert (run.status, run.files_reviewed) == ("partial", 0) and "limit of 3 turns" in run.unreviewed[0].reason
+
+
+def test_parts_that_turn_out_dear_are_not_all_left_half_done(reviewed, claude):
+    claude.script = finder_does(*[Say(calls=[("list_files", {"glob": "*.md"})], output_tokens=3000)] * 12)
+    run = reviewed({}, modules(300)).run
+    assert run.status == "partial" and run.files_reviewed >= 120
+
+
+def test_a_part_that_the_content_filter_blocks_holds_up_no_other(reviewed, claude):
+    blocked = Fail(400, "invalid_request_error", "Output blocked by content filtering policy")
+    claude.script = lambda asked: blocked if '<diff path="lib/group0/unit0.py"' in asked.task else Say("Done.")
+    assert reviewed({}, modules(120)).run.files_reviewed == 60

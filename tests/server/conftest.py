@@ -34,6 +34,10 @@ class Store:
     def run(self, id_):
         running.run(self.jobs.claim(id_, "worker"), self.jobs, self.services)
 
+    def run_all(self):
+        while waiting := [row.id for row in self.rows() if not row.finished_at]:
+            self.run(waiting[0])
+
     def journal(self, id_, **settings):
         return StoredJournal(self.database, self.settings.model_copy(update=settings), self.jobs.claim(id_, "worker"))
 

@@ -63,8 +63,7 @@ def test_a_review_that_an_outage_stopped_goes_on_by_itself_a_few_times(store, pr
     claude.script = lambda asked: Fail(529)
     store.run(store.add(pr.opened()))
     assert "goes on by itself at about" in pr.checklist and store.rows()[-1].due_at > time.time() + 100
-    while store.rows()[-1].state == "waiting":
-        store.run(store.rows()[-1].id)
+    store.run_all()
     assert len(store.rows()) == 4 and "by itself" not in pr.checklist
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from bot.github.events import Comment, Request
 from bot.review.findings import Finding, worst_first
 from bot.review.state import State
 from bot.server.database import Database
@@ -24,7 +23,7 @@ class JobRecord:
     known_before: set[int]  # the numbers of the findings that earlier reviews posted
     posts: list[list[str]]  # kind and text
     reason: str
-    command: Comment | None
+    command: dict[str, Any] | None  # the comment
 
     @property
     def findings(self) -> list[Finding]:
@@ -58,7 +57,7 @@ def record_of(database: Database, job_id: int) -> JobRecord:
     before, ending = _state(kept.get("start")) or State(), kept.get("posts", {})
     known = {finding.number for finding in before.findings if finding.announced}
     stored = database.read(sa.select(jobs.c.request).where(jobs.c.id == job_id))[0].request
-    command = Request.model_validate_json(stored).comment if stored else None
+    command = json.loads(stored or "{}").get("comment")
     posts, reason = ending.get("posts", []), ending.get("reason", "")
     return JobRecord(kept.get("plan"), _state(kept.get("result")), known, posts, reason, command)
 

@@ -62,8 +62,8 @@ class SetupForm:
             self.skips_model_check = self.skips_model_check or not model.check()  # a gateway may offer no free check
         except (ModelFault, ModelSetupError) as error:
             self.model_check_failed = isinstance(error, ModelFault)
-            if self.model_key and "ANTHROPIC_API_KEY" in str(error):
-                return "This key was refused. Copy it again from the Claude Console."
+            if self.model_key and "refused the credentials" in str(error):
+                return "The model's provider refused the credentials. Copy the key again from the Claude Console."
             return f"The check failed: {error}.{advice}"
         return None
 

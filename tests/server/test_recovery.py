@@ -1,0 +1,104 @@
+import time
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from bot.github import deliveries
+from bot.review.packing import unpack
+from bot.server.pages.record import record_of
+from bot.server.tables import calls
+from bot.server.upkeep import Upkeep
+from tests.fakes.claude import Fail
+from tests.fakes.processes import free_port
+from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, in_turn
+
+
+@pytest.fixture
+def database_url():
+    return ""
+
+
+def test_a_job_that_is_put_off_stays_with_its_head_and_ends_its_check_run(store, pr, github):
+    github.fail("GET .*/compare", times=4)
+    github.fail("POST .*/comments", times=4)
+    store.run(store.add(pr.opened()))
+    store.add(pr.push(NOISY))
+    store.run_all()
+    assert [run["conclusion"] for run in pr.checks] == ["cancelled", "neutral"]
+
+
+def test_tries_to_post_count_the_cost_once_and_record_every_post(store, pr, github, claude):
+    github.fail("PATCH .*/check-runs", times=8)
+    id_ = store.add(pr.opened())
+    store.run_all()
+    assert unpack(pr.checklist_comment["body"]).spent_usd == pytest.approx(claude.bill)
+    assert {"review", "checklist", "check run"} <= {kind for kind, _ in record_of(store.database, id_).posts}
+
+
+def test_a_continued_review_keeps_its_focus(store, pr, claude):
+    store.run(store.add(pr.opened()))
+    claude.script = in_turn(*[Fail(529)] * 4, then=Reviewing())
+    store.add(pr.comment("/review mind the locks"))
+    store.run_all()
+    assert pr.verdict[0] == "Complete" and claude.finder_tasks[-1].count("mind the locks") == 1
+
+
+def test_a_review_and_its_continuations_share_one_budget(store, pr, claude):
+    claude.script = lambda asked: Fail(0)
+    store.services = replace(store.services, settings=store.settings.model_copy(update={"max_budget_usd": 2.5}))
+    store.add(pr.opened())
+    store.run_all()
+    assert len(store.rows()) > 1 and claude.bill <= 2.5
+
+
+def test_a_review_goes_on_only_once_githubs_rate_limit_has_ended(store, pr, github):
+    github.fail("GET .*/compare", 429, headers={"Retry-After": 3000})
+    store.run(store.add(pr.opened()))
+    assert store.rows()[-1].due_at > time.time() + 2900
+
+
+def test_a_reply_in_hand_outlasts_a_short_outage_of_the_database(store, pr, claude, monkeypatch):
+    write = store.database.write
+
+    def fail_once(*_):
+        monkeypatch.setattr(store.database, "write", write)
+        raise sa.exc.OperationalError("", {}, OSError())
+
+    claude.script = Meanwhile(lambda: monkeypatch.setattr(store.database, "write", fail_once))
+    store.run(store.add(pr.opened()))
+    assert sum(call.cost_usd for call in store.rows(calls)) == pytest.approx(claude.bill) and len(claude.asked) == 4
+
+
+def crash(store, id_, times):
+    for _ in range(times):
+        store.jobs.claim(id_, "worker")
+    store.run(id_)
+
+
+def test_a_command_that_is_given_up_is_answered(store, pr):
+    crash(store, store.add(pr.comment("/review ask why?")), 4)
+    assert "crashed 4 times" in pr.answers[0]
+
+
+def test_when_even_giving_up_crashes_the_check_run_still_ends(store, pr):
+    crash(store, store.add(pr.opened()), 8)
+    assert pr.verdict == ("Failed", "action_required")
+
+
+def test_one_refused_redelivery_holds_up_no_other(store, repo, github):
+    for pr in (repo.open(BROKEN), repo.open(NOISY)):
+        github.deliver(pr.opened(), f"http://127.0.0.1:{free_port()}")
+    github.fail("POST .*/attempts", 422, times=2)
+    Upkeep(store.jobs, store.services).ask_for_missed_deliveries()
+    assert github.count("POST .*/attempts") == 2
+
+
+def test_redeliveries_are_spread_over_the_days_that_github_keeps_them():
+    start = datetime(2030, 1, 1, tzinfo=UTC)
+    attempts = [{"delivered_at": start.isoformat()}]
+    for now in (start + timedelta(minutes=minutes) for minutes in range(0, 3 * 24 * 60, 5)):
+        if deliveries.is_due(attempts, now):
+            attempts.insert(0, {"delivered_at": now.isoformat()})
+    assert len(attempts) < 20 and deliveries.time_of(attempts[0]) > start + timedelta(days=2)
