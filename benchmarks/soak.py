@@ -1,6 +1,7 @@
 """Reviews many pull requests while servers are killed and GitHub fails: `python -m benchmarks.soak`."""
 
 import json
+import math
 import random
 import re
 import sys
@@ -22,7 +23,7 @@ from tests.fakes.github import FakeGitHub
 from tests.fakes.loopback import Answer
 from tests.fakes.scripts import BROKEN, NOISY, ORDERS, PROJECT, Reviewing
 
-REPOSITORIES, FAULT_RATE, SECONDS_BETWEEN_KILLS, SECONDS_BETWEEN_OPENINGS = 10, 0.05, (5, 10), 0.5
+REPOSITORIES, FAULT_RATE, SECONDS_BETWEEN_KILLS, SECONDS_BETWEEN_OPENINGS = 10, 0.05, (2, 7), 0.5
 FAULTS = [  # whether the request takes effect, and the answer
     (False, Answer(502)),
     (True, Answer(502)),
@@ -74,17 +75,19 @@ def open_pulls(github, count):
 
 def torment(github, pulls, servers, start_server):
     """Opens the pull requests one by one, and kills servers until all have their verdict. Returns the kills."""
-    waiting, kills, deadline = list(pulls), 0, time.monotonic() + 300 + 2 * len(pulls)
+    waiting, kills, kill_at = list(pulls), 0, math.inf
+    deadline = time.monotonic() + 300 + 2 * len(pulls)
     while not all(pull.verdict for pull in pulls) and time.monotonic() < deadline:
-        kill_at = time.monotonic() + random.uniform(*SECONDS_BETWEEN_KILLS)
-        while time.monotonic() < kill_at:
-            if waiting:  # a delivery that fails is not sent again unless a server asks for it
-                github.deliver(waiting.pop(0).opened(), random.choice(servers).webhook)
-            time.sleep(SECONDS_BETWEEN_OPENINGS)
-        victim = servers.pop(random.randrange(len(servers)))
-        victim.kill()
-        servers.append(start_server(victim.port))
-        github.hook_url, kills = servers[-1].webhook, kills + 1
+        if waiting:  # a delivery that fails is not sent again unless a server asks for it
+            github.deliver(waiting.pop(0).opened(), random.choice(servers).webhook)
+        time.sleep(SECONDS_BETWEEN_OPENINGS)
+        if kill_at == math.inf and servers[-1].is_up():
+            kill_at = time.monotonic() + random.uniform(*SECONDS_BETWEEN_KILLS)
+        elif time.monotonic() > kill_at:
+            victim = servers.pop(random.randrange(len(servers)))
+            victim.kill()
+            servers.append(start_server(victim.port))
+            github.hook_url, kills, kill_at = servers[-1].webhook, kills + 1, math.inf
     return kills
 
 
@@ -101,7 +104,7 @@ def is_lost(pull):
 def posted_twice(pull):
     threads = [thread["path"] for thread in pull.threads]
     posts = ["checklist"] * len(pull.checklists) + ["review"] * len(pull.reviews)
-    posts += threads + [run["external_id"] for run in pull.checks]
+    posts += threads + ["check run"] * len(pull.checks)
     return len(posts) - len(set(posts))
 
 
@@ -127,7 +130,7 @@ def paid_twice(claude, database):
 @click.option("--seed", default=1, show_default=True, help="Timing still differs from run to run.")
 def main(reviews, postgres, seed):
     random.seed(seed)
-    repo_cap, day_cap = 0.04 * reviews, 0.2 * reviews
+    repo_cap, day_cap = 0.03 * reviews, 0.17 * reviews
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         github, claude = stack.enter_context(FaultyGitHub()), stack.enter_context(FakeClaude(slow_model))
@@ -156,6 +159,7 @@ def main(reviews, postgres, seed):
             "finished calls paid twice": paid_twice(claude, database),
             "dollars over a cap": dollars_over(claude, pulls, repo_cap, day_cap),
         }
+        charged = sum(call.cost_usd or 0 for call in database.read(calls.select()))
         figures = {
             "reviews": reviews,
             "kills": kills,
@@ -163,6 +167,8 @@ def main(reviews, postgres, seed):
             "failed deliveries": sum(attempt["status"] != "OK" for attempt in github.deliveries),
             **Counter(f"stopped by {cap}" for cap in map(cap_named, pulls) if cap),
             "dollars billed": round(claude.bill, 2),
+            "dollars charged, with killed calls' worst case": round(charged, 2),
+            "the daily cap": round(day_cap, 2),
         }
         for name, figure in (figures | failures).items():
             click.echo(f"{name:48}{figure:>8}")

@@ -61,7 +61,7 @@ class Config(BaseModel):
     auto: bool = Field(True, description="Review a pull request without being asked.")
     on_push: bool = Field(True, description="Review again after each push.")
     drafts: bool = Field(False, description="Review drafts too.")
-    outside_contributors: bool = Field(False, description="Review forks of people without write access unasked.")
+    outside_contributors: bool = Field(False, description="Review the work of people without write access unasked.")
     skip_labels: Names = Field([], description="Skip pull requests with one of these labels.")
     skip_authors: Names = Field(["dependabot[bot]", "renovate[bot]"], description="Skip these authors.")
     skip_branches: Patterns = Field([], description="Skip pull requests from branches that match.")

@@ -1,22 +1,13 @@
 """The SDK's real clients, with dummy credentials, against loopback stand-ins for each provider."""
 
-import base64
-import datetime
-import ipaddress
 import json
 import os
-import select
 import socket
 import socketserver
-import ssl
-import struct
 import sys
 import threading
-import zlib
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 
 from bot.agent import Agent, Budget, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
 from bot.agent.faults import fault_of
@@ -25,53 +16,14 @@ from bot.github.auth import token_api
 from bot.review.reviewer import connect_model
 from bot.settings import load_settings
 from tests.fakes.app import private_key
-from tests.fakes.claude import KEY, FakeClaude, Say
-from tests.fakes.loopback import Answer, Loopback
+from tests.fakes.claude import KEY
+from tests.fakes.loopback import Answer
+from tests.fakes.network import Secure, Tunnel
 from tests.fakes.processes import free_port
-from tests.fakes.scripts import in_turn
+from tests.fakes.providers import Provider, aws_exception
 
 OPUS = "claude-opus-5-6"
 VERTEX_MODELS = "/v1/projects/dummy-project/locations/global/publishers/anthropic/models"
-
-
-class Provider(FakeClaude):
-    """Bedrock's, Vertex's and a bare gateway's routes, in front of the same model."""
-
-    def __init__(self):
-        super().__init__(in_turn(Say(calls=[("add", {"a": 2, "b": 3})]), Say("It is 5.")))
-        self.received, self.answers = [], {}  # answers by the end of a path
-
-    def answer(self, received):
-        path = received.path
-        if answer := next((answer for end, answer in self.answers.items() if path.endswith(end)), None):
-            return answer
-        if path == "/token":
-            return Answer(200, {"access_token": "dummy-google-token", "expires_in": 3600})
-        self.received.append(received)
-        if "count-tokens" in path:
-            return Answer(200, {"inputTokens" if path.startswith("/model/") else "input_tokens": 17})
-        if path.endswith("/invoke-with-response-stream"):
-            lines = self.reply_to(received.json).body.splitlines()
-            return Answer(200, b"".join(aws_event(line[6:]) for line in lines if line.startswith(b"data: ")))
-        if path.endswith(("/v1/messages", ":streamRawPredict")):
-            return self.reply_to(received.json)
-        return Answer(404, {"detail": "Not Found"})
-
-
-def aws_frame(headers, payload):
-    head = b"".join(bytes([len(k)]) + k + b"\7" + struct.pack(">H", len(v)) + v for k, v in headers.items())
-    body = json.dumps(payload).encode()
-    prelude = struct.pack(">II", 16 + len(head) + len(body), len(head))
-    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + head + body
-    return frame + struct.pack(">I", zlib.crc32(frame))
-
-
-def aws_event(data):
-    return aws_frame({b":message-type": b"event", b":event-type": b"chunk"}, {"bytes": base64.b64encode(data).decode()})
-
-
-def aws_exception(name):
-    return Answer(200, aws_frame({b":message-type": b"exception", b":exception-type": name}, {"message": "scripted"}))
 
 
 @pytest.fixture(autouse=True)
@@ -161,6 +113,13 @@ def test_an_id_that_hides_its_model_needs_a_row_in_the_price_file(connect, tmp_p
     row = "{input: 3, output: 9, write_5m: 4, write_1h: 6, read: 1, premium: 1.5}"
     (tmp_path / "prices.yml").write_bytes(f'\ufeffmodels:\r\n\r\n  "{arn}": {row}\r\n'.encode())
     assert connect("bedrock", arn, CHECKREIN_PRICES="prices.yml").price.cost(Usage(output=10**6)) == 13.5
+
+
+@pytest.mark.parametrize("name", ["anthropic", "bedrock", "vertex"])
+def test_an_operators_row_counts_for_a_model_that_a_cloud_knows_by_its_date(connect, tmp_path, name):
+    row = "{input: 40, output: 1, write_5m: 1, write_1h: 1, read: 1}"
+    (tmp_path / "prices.yml").write_text(f"models: {{claude-haiku-4-5: {row}}}")
+    assert connect(name, "claude-haiku-4-5", CHECKREIN_PRICES=tmp_path / "prices.yml").price.input == 40
 
 
 def test_a_price_file_with_a_gap_is_refused_by_name(tmp_path):
@@ -330,34 +289,6 @@ def test_an_empty_variable_counts_as_unset(connect):
     assert connect("bedrock", AWS_BEARER_TOKEN_BEDROCK="").client.api_key is None
 
 
-class Secure(Loopback):
-    """Says yes to everything, over TLS with a certificate of its own making."""
-
-    def answer(self, received):
-        return Answer(200, {"id": OPUS, "input_tokens": 1, "inputTokens": 1})
-
-    def use_tls(self, folder):
-        key = serialization.load_pem_private_key(private_key().encode(), None, unsafe_skip_rsa_key_validation=True)
-        name, now = x509.Name.from_rfc4514_string("CN=Test"), datetime.datetime.now(datetime.UTC)
-        day, address = datetime.timedelta(days=1), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-        certificate = (
-            x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-            .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-            .sign(key, hashes.SHA256())
-        )
-        self.bundle, key_file = folder / "bundle.pem", folder / "key.pem"
-        self.bundle.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
-        key_file.write_text(private_key())
-        context, accept = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self._server.get_request
-        context.load_cert_chain(self.bundle, key_file)
-
-        def accept_tls():
-            connection, address = accept()
-            return context.wrap_socket(connection, server_side=True), address
-
-        self._server.get_request, self.url = accept_tls, self.url.replace("http:", "https:")
-
-
 @pytest.fixture
 def secure(provider, tmp_path, monkeypatch):
     with Secure() as secure:
@@ -366,20 +297,6 @@ def secure(provider, tmp_path, monkeypatch):
             monkeypatch.setenv(name, secure.url)
         monkeypatch.setenv("GITHUB_TOKEN", "dummy-token")
         yield secure
-
-
-class Tunnel(socketserver.StreamRequestHandler):
-    def handle(self):
-        target = self.rfile.readline().split()[1].decode()
-        while self.rfile.readline().strip():
-            pass
-        self.server.targets.append(target)
-        self.wfile.write(b"HTTP/1.1 %d Scripted\r\n\r\n" % self.server.status)
-        if self.server.status == 200:
-            with socket.create_connection(("127.0.0.1", int(target.partition(":")[2]))) as far:
-                other = {self.request: far, far: self.request}
-                while (ready := select.select(list(other), [], [], 2)[0]) and (data := ready[0].recv(65536)):
-                    other[ready[0]].sendall(data)
 
 
 @pytest.fixture
