@@ -36,7 +36,9 @@ class ReportFinding(Arguments):
     path: str
     line: int = Field(description="Where the quote starts.")
     severity: Annotated[Severity, BeforeValidator(lambda value: str(value).lower())]
-    risk: str = Field(min_length=1, description="What goes wrong and when, in one line of at most 25 words.")
+    risk: str = Field(
+        min_length=1, description="What goes wrong and when, in at most 25 words that make sense alone in a list."
+    )
     quote: str = Field(description="The faulty line, or the few that have to change, whole and without numbers.")
     end_line: int | None = Field(None, description="Where the quote ends.")
     side: Side | None = Field(None, description="base, to quote removed lines. Default: head.")
