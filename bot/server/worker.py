@@ -18,6 +18,7 @@ from bot.server.upkeep import Upkeep
 from bot.settings import Settings
 
 POLL_SECONDS = 0.25  # for jobs that another process stored
+RECORDING_SECONDS = (0.02, 0.08)  # a job's place in the queue is free only once DBOS has recorded its end
 log = logging.getLogger(__name__)
 
 
@@ -84,6 +85,8 @@ class Worker:
                 running.run(job, self._jobs, services)
             except JobInterrupted as interruption:
                 log.warning("leaving the job: %s", interruption)
+        for seconds in RECORDING_SECONDS:
+            threading.Timer(seconds, self.wake).start()
 
 
 def prepare_queues(jobs: Jobs, settings: Settings) -> None:
