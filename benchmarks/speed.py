@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from tests.fakes import processes
-from tests.fakes.claude import FakeClaude
+from tests.fakes.claude import FakeClaude, Say
 from tests.fakes.github import FakeGitHub
 from tests.fakes.scripts import BROKEN, NOISY, PROJECT, Reviewing, modules
 
@@ -57,6 +57,15 @@ def cpu_and_memory(server):
     return ticks / os.sysconf("SC_CLK_TCK"), kilobytes * 1024 / 1e6
 
 
+def thorough_model(asked):
+    """Reads ten files of a large change before it goes on as usual."""
+    if asked.is_finder and "resolve(" in asked.task:
+        if asked.turn < 10:
+            return Say(calls=[("read_file", {"path": f"lib/group0/unit{asked.turn}.py"})])
+        asked.turn -= 10
+    return Reviewing()(asked)
+
+
 def one_at_a_time():
     with serving(Reviewing(), ROUND_TRIP) as (github, claude, server):
         for files in (20, 200):
@@ -65,13 +74,16 @@ def one_at_a_time():
             yield f"{files} files: seconds", seconds
             yield f"{files} files: GitHub requests", (len(github.requests) - requests) / len(pulls)
         yield "memory after these, MB", cpu_and_memory(server)[1]
-        pull, bill = open_pull(github, 40), claude.bill
-        claude.forget_cache()
-        seconds_to_review(github, pull, pull.opened())
-        first_usd, bill = claude.bill - bill, claude.bill
-        claude.forget_cache()
-        seconds_to_review(github, pull, pull.push(NOISY))
-        yield "40 files: a one-line push / the first review, in dollars", (claude.bill - bill) / first_usd
+        claude.script = thorough_model
+        for cache in ("warm", "cold"):
+            pull, bill = open_pull(github, 40), claude.bill
+            claude.forget_cache()
+            seconds_to_review(github, pull, pull.opened())
+            first_usd, bill = claude.bill - bill, claude.bill
+            if cache == "cold":
+                claude.forget_cache()
+            seconds_to_review(github, pull, pull.push(NOISY))
+            yield f"a one-line push / the first review, in dollars: {cache} cache", (claude.bill - bill) / first_usd
 
 
 def burst():

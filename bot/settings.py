@@ -1,12 +1,7 @@
 """The operator's settings: read once, frozen, and passed down."""
 
-import base64
-import binascii
-import errno
 import os
 import re
-import stat
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -17,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.masking import Masker
+from bot.private_key import as_pem
 
 SAVED_CREDENTIALS = "credentials.env"  # in the data folder; the set-up page writes it
 _ENTERPRISE_API = re.compile(r"(.+)/api/v3/?|(https://)api\.([^/]+\.ghe\.com)/?")
@@ -42,26 +38,6 @@ def _database_url(value: SecretStr) -> SecretStr:
     if scheme != "sqlite" or not rest.removeprefix("/"):
         raise ValueError("must start with postgres://, postgresql:// or sqlite:///")
     return value
-
-
-@cache  # checking a key takes a while
-def _pem(typed: str) -> str:
-    """A private key as hosts store it: quoted, in base64, or with its line breaks escaped or turned to spaces."""
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-
-    text = typed.strip("\ufeff\"' \r\n")
-    try:
-        pem = text.encode() if "-----" in text else base64.b64decode(text)
-        pem = pem.replace(b"\\r", b"").replace(b"\\n", b"\n")
-        key = serialization.load_pem_private_key(pem, None)
-    except (ValueError, TypeError, binascii.Error, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, RSAPrivateKey):
-        raise ValueError("is not an RSA private key: give the whole .pem file that GitHub made for the App")
-    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
-    return key.private_bytes(encoding, layout, serialization.NoEncryption()).decode()
 
 
 WebUrl = Annotated[str, AfterValidator(_web_url)]
@@ -130,9 +106,9 @@ class Settings(BaseSettings):
     def private_key(self) -> str | None:
         try:
             if self.github_private_key:
-                return _pem(self.github_private_key.get_secret_value())
+                return as_pem(self.github_private_key.get_secret_value())
             path = self.github_private_key_path
-            return _pem(path.read_text("utf-8", "replace")) if path else None
+            return as_pem(path.read_text("utf-8", "replace")) if path else None
         except (ValueError, OSError) as problem:
             name = "GITHUB_PRIVATE_KEY" if self.github_private_key else "GITHUB_PRIVATE_KEY_PATH"
             raise SettingsError(f"{name} {getattr(problem, 'strerror', None) or problem}") from None
@@ -163,27 +139,6 @@ class Settings(BaseSettings):
         if self.github_private_key or self.github_private_key_path:
             secrets += [line for line in (self.private_key() or "").splitlines() if "-----" not in line]
         return Masker(secrets)
-
-
-def is_shared(folder: Path) -> bool:
-    """Like /tmp, or another user's: closing it would lock others out, or cannot be done."""
-    facts = folder.stat()
-    return bool(facts.st_mode & stat.S_ISVTX or (facts.st_mode & 0o077 and os.geteuid() not in (0, facts.st_uid)))
-
-
-def private_folder(folder: Path) -> Path:
-    """Makes the data folder, or one inside it, and lets only this user in."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if is_shared(folder):
-            raise PermissionError(errno.EPERM, "it is shared with other users")
-        if folder.stat().st_mode & 0o077:
-            folder.chmod(0o700)
-    except OSError as error:
-        raise SettingsError(
-            f"CHECKREIN_DATA_DIR cannot be made private ({error.strerror}): name a new folder where this user can write"
-        ) from None
-    return folder
 
 
 def variable_of(field: str) -> str:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from bot.data_folder import private_folder
 from bot.settings import (
     Settings,
     SettingsError,
     load_server_settings,
     load_settings,
     load_terminal_settings,
-    private_folder,
     variable_of,
 )
 from tests.fakes.app import private_key

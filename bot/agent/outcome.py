@@ -13,3 +13,7 @@ class Outcome(StrEnum):
     TRUNCATED = "truncated"  # the context window, or the longest reply, was too small
     UNAVAILABLE = "unavailable"  # a passing fault outlasted the retries
     FAILED = "failed"
+
+    @property
+    def is_fault(self) -> bool:
+        return self in (Outcome.FAILED, Outcome.UNAVAILABLE)

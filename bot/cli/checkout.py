@@ -30,7 +30,7 @@ def local_work(base: str | None, head: str | None, paths: Sequence[str], trace: 
         if head and not git.commit(head):
             raise UsageProblem(f"--head: git knows no branch or commit named {head!r}")
         commit = git.commit(head) if head else None
-        snapshot, nothing = commit or _working_tree(git, trace), git("mktree")
+        snapshot, nothing = commit or _working_tree(git, [*map(os.path.abspath, paths)], trace), git("mktree")
         tip = _base_tip(git, base, required=not paths) or nothing
         if paths:
             start, context = nothing, Context("Whole files, with no change: every line is shown as added.")
@@ -52,12 +52,16 @@ def _with_scratch_objects(git: Git, scratch: Path) -> Git:
     return Git(git.folder, GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
 
 
-def _working_tree(git: Git, trace: Path | None) -> str:
+def _working_tree(git: Git, named: Sequence[str], trace: Path | None) -> str:
+    add = ("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors")
     try:
-        git("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors")
+        git(*add)
     except SourceError as error:
-        left_out = git("ls-files", "-z", "--modified", "--others", "--exclude-standard", check=False).split("\0")[:-1]
-        if not left_out or not all(path.endswith("/") for path in left_out):  # a nested repository is none of ours
+        if named:  # only these must be up to date
+            git(*add, "--", *named, check=False)
+        listing = git("ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *named, check=False)
+        left_out = listing.split("\0")[:-1]
+        if not (left_out or named) or not all(path.endswith("/") for path in left_out):  # `/`: a nested repository
             cause = str(error).partition(": ")[2]
             raise UsageProblem(f"git cannot read all uncommitted work, so none was reviewed: {cause}") from None
     if trace:  # an earlier run's

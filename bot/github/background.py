@@ -8,7 +8,7 @@ from bot.github.api import GitHubError
 from bot.github.commands import commands_in
 from bot.github.pull import Pull
 from bot.review.context import Context, Passage
-from bot.review.source import side_by_side
+from bot.review.threads import side_by_side
 
 MOST_REMARKS, MOST_PEOPLE = 40, 15
 log = logging.getLogger(__name__)

@@ -14,9 +14,15 @@ _FINDING_ID = re.compile(  # or a range of them
     r"[#`]?F(\d{1,7})(?:-F(\d{1,7}))?(?!\w)[`,.:;]*\s*(?:(?:and|[&/+])\s*(?=F\d))?", re.IGNORECASE | re.ASCII
 )
 _NOT_PROSE = re.compile(
-    r"(?<![`\\])(`{1,3})(?!`).+?(?<!`)\1(?!`)|<!--.*?(?:-->|\Z)|<(pre|code|blockquote)\b.*?(?:</\2>|\Z)",
-    re.IGNORECASE | re.DOTALL,
+    r"""
+      (?<![`\\]) (`{1,3}) (?!`) .+? (?<!`) \1 (?!`)
+    | <!-- .*? (?:-->|\Z)
+    | <(pre|code|blockquote)\b .*? (?:</\2>|\Z)
+    | ^(~~~|````) .*? (?:^\3|\Z)  # a fence right under a line of HTML, where the parser sees none
+    """,
+    re.IGNORECASE | re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
+_QUOTED_SENTENCE = re.compile(r"[>\s]*+(?!```|~~~|#)\S")
 
 
 @dataclass(frozen=True)
@@ -52,16 +58,18 @@ def _prose_lines(lines: list[str]) -> Iterator[int]:
     for token in _parser().parse("\n".join(lines)):
         if token.type in ("inline", "html_block") and token.map:
             prose = _NOT_PROSE.sub(lambda found: "." + "\n." * found[0].count("\n"), token.content)
+            in_quote = False
             for index, line in enumerate(prose.split("\n"), token.map[0]):
-                if line.lstrip().startswith(">"):  # a quote runs to the end of its paragraph
-                    break
-                if line.lstrip().startswith("/"):
+                if (typed := lines[index].lstrip()).startswith(">"):  # a quoted sentence runs on into the next lines
+                    in_quote = bool(_QUOTED_SENTENCE.match(typed))
+                elif line.lstrip().startswith("/") and not in_quote:
                     yield index
 
 
 def _command(words: str) -> Command:
     first, rest = [*re.split(r"\s+|(?<=\w):\s*", words, maxsplit=1), ""][:2]
-    verb = first.lower().strip("-.,:!?`")
+    is_alone = not rest or bool(_FINDING_ID.match(rest))
+    verb = first.lower().strip("-.,:!?" + "`" * is_alone)  # in a sentence, `accept` is the name of some code
     if not verb and not rest:
         return Command("help" if "?" in first else "review")
     if verb == "dismiss":
@@ -72,7 +80,7 @@ def _command(words: str) -> Command:
         return Command(verb, rest.lstrip("-: ")[:LONGEST_TEXT], tuple(dict.fromkeys(ids)))
     if verb in VERBS:
         return Command(verb, rest[:LONGEST_TEXT])
-    if (not rest or _FINDING_ID.match(rest)) and (meant := next((v for v in VERBS if _is_near(verb, v)), None)):
+    if is_alone and (meant := next((v for v in VERBS if _is_near(verb, v)), None)):
         return Command("misspelt", meant)
     return Command("full", words[:LONGEST_TEXT])
 

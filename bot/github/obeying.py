@@ -9,14 +9,12 @@ from bot.github.api import Api, GitHubError
 from bot.github.background import context_of
 from bot.github.commands import Command, commands_in
 from bot.github.events import Comment, Request
-from bot.github.pull import Pull
 from bot.github.reviewing import Wish
 from bot.github.visit import Visit
 from bot.masking import one_line
 from bot.review import inert
 from bot.review.checklist import MAX_BODY_BYTES, within
 from bot.review.conversing import ask
-from bot.review.packing import CHECKLIST_MARKER
 from bot.review.pipeline import Assignment
 from bot.review.source import SourceError
 
@@ -62,6 +60,8 @@ def obey(request: Request, visit: Visit) -> Orders:
             key = f"{comment.id}.{index}"
             if answer := _carry_out(command, comment, key, visit, orders):
                 visit.answer(key, answer)
+        if comment != request.comment and _was_seen_before(comment, visit):
+            orders = Orders(affects_check=orders.affects_check)  # what it set holds again, but it starts nothing
     return orders
 
 
@@ -69,19 +69,18 @@ def _unanswered(request: Request, visit: Visit) -> list[Comment]:
     if not visit.host.catches_up:
         return [request.comment] if request.comment else []
     pull, last = visit.pull, visit.state.last_command
-    if visit.state.run is None and not last:  # if the checklist was deleted, our other posts show what we had seen
-        ours = [post.created_at for post in (*pull.comments, *pull.reviews) if _is_lasting(post, pull)]
-        last = max((c.id for c in pull.comments if ours and c.created_at < max(ours)), default=0)
     missed = {
         c.id: c for c in pull.comments if c.id > last and not (c.is_by_bot or pull.is_ours(c)) and commands_in(c.body)
     }
-    if request.comment and (request.comment.id > visit.state.last_command or visit.host.repeats):
+    if request.comment and (request.comment.id > last or visit.host.repeats):
         missed[request.comment.id] = request.comment
     return [missed[id_] for id_ in sorted(missed)]
 
 
-def _is_lasting(post: Comment, pull: Pull) -> bool:
-    return pull.is_ours(post) and not pull.is_ours(post, CHECKLIST_MARKER)
+def _was_seen_before(comment: Comment, visit: Visit) -> bool:
+    """With the checklist deleted, old commands come round again. A later review shows that they had their turn."""
+    reviews = filter(visit.pull.is_ours, visit.pull.reviews)
+    return visit.host.catches_up and not visit.state.run and any(comment.created_at < r.created_at for r in reviews)
 
 
 def _carry_out(command: Command, comment: Comment, key: str, visit: Visit, orders: Orders) -> str | None:

@@ -33,14 +33,15 @@ def read_state(pull: Pull, may_close: MayClose) -> Reading:
     threads = threads_by_finding(pull)
     _adopt_announced(state, pull)
     if not stored:
-        _restore_statuses(state, pull, threads, checklist)
+        _restore_statuses(state, pull, checklist, may_close)
     boxes = ticks(checklist.body) if checklist else {}
     for finding in filter(lambda finding: finding.announced, state.findings):
         is_ticked = boxes.get(finding.id)
         if is_ticked and finding.status == "open" and checklist and may_close(checklist.editor, finding):
             finding.close("dismissed")
         elif is_ticked is False and finding.status != "open":
-            finding.upheld_at = pull.head if finding.fix else finding.upheld_at  # the same fix must not tick it again
+            if finding.fix:  # the same fix must not tick it again
+                finding.upheld_at = finding.fix.commit
             finding.reopen()
         if (thread := threads.get(finding.id)) and thread.is_resolved != finding.thread_resolved:
             _follow_thread(finding, thread, pull, may_close, rebuilt=not stored)
@@ -100,11 +101,13 @@ def _adopt_announced(state: State, pull: Pull) -> None:
     state.last_number = max([state.last_number, *(marker.last_number for marker in markers)])
 
 
-def _restore_statuses(state: State, pull: Pull, threads: dict[str, Thread], checklist: Comment | None) -> None:
+def _restore_statuses(state: State, pull: Pull, checklist: Comment | None, may_close: MayClose) -> None:
     """With the state lost, the visible checklist and our answers still say how findings were closed."""
-    said = remarks(checklist.body) if checklist else {}
+    said, threads = remarks(checklist.body) if checklist else {}, threads_by_finding(pull)
     for finding in state.findings:
-        answers = answers_in(threads[finding.id], pull) if finding.id in threads else []
+        # Someone may have opened it again since that answer, which must not be undone where it blocks.
+        thread = threads.get(finding.id)
+        answers = answers_in(thread, pull) if thread and (thread.is_resolved or may_close(None, finding)) else []
         match said.get(finding.id) or (answers[-1]["status"] if answers else None):
             case "fixed" | "withdrawn" | "dismissed" as status:
                 finding.status = status

@@ -23,9 +23,9 @@ def answer_replies(visit: Visit) -> None:
         if not finding or finding.status != "open" or not thread.is_whole:
             continue
         answered = max((int(answer["to"]) for answer in answers), default=0)
-        outcome = answers[-1]["status"] if answers and visit.host.repeats else None
-        if outcome in ("withdrawn", "dismissed") and visit.host.journal.recall(f"answered-{answered}"):
-            finding.close("withdrawn" if outcome == "withdrawn" else "dismissed")  # we died before the checklist
+        kept = visit.host.journal.recall(f"answered-{answered}")
+        if kept and (closed := Finding.model_validate(kept)).status != "open":  # this job died before the checklist
+            finding.status, finding.evidence, finding.fix = closed.status, closed.evidence, closed.fix
         elif replies := _replies_after(max(answered, finding.last_command), thread, visit):
             is_dismissed = _obey_dismissal(finding, replies, visit)
             if len(answers) < MOST_ANSWERS:
@@ -73,7 +73,7 @@ def _answer(finding: Finding, replies: list[Comment], visit: Visit) -> str:
         return f"This could not be weighed: {inert.inline(reason)}. The finding stays open."
     evidence = inert.inline(verdict.evidence)
     if verdict.fix:
-        finding.status, finding.fix, finding.evidence = "fixed", verdict.fix, verdict.evidence
+        finding.mark_fixed(verdict.fix, verdict.evidence)
         return f"Fixed in {verdict.fix.commit[:7]}. {evidence}"
     if verdict.holds:
         finding.verified = True
@@ -91,7 +91,7 @@ def _post(visit: Visit, thread: Thread, reply: Comment, text: str, finding: Find
         now = read_pull(visit.api, pull.repo, pull.number)
         return any(int(answer["to"]) == reply.id for each in now.threads for answer in answers_in(each, now))
 
-    visit.host.journal.keep(f"answered-{reply.id}", True)
+    visit.host.journal.keep(f"answered-{reply.id}", finding.model_dump(exclude_defaults=True))
     path = f"/repos/{pull.repo}/pulls/{pull.number}/comments/{thread.comments[0].id}/replies"
     visit.api.write("POST", path, {"body": f"{ANSWER_MARKER} {reply.id}{outcome} -->\n{text}"}, stored)
     visit.note_write(f"answer on {finding.id}", text)

@@ -16,8 +16,9 @@ from bot.github.repo_config import check_proposed
 from bot.github.visit import Visit
 from bot.review.coverage import Mode
 from bot.review.pipeline import Assignment, review
-from bot.review.source import SourceError, meanwhile
+from bot.review.source import SourceError
 from bot.review.state import Run, State
+from bot.review.threads import meanwhile
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,8 @@ from typing import IO, Any, TypeVar
 from bot.github.api import Api, GitHubError, Json
 from bot.github.archive import MAX_ARCHIVE_BYTES, blobs_in_archive
 from bot.github.pull import Pull
-from bot.review.source import Comparison, Entry, SourceError, Touched, Tree, side_by_side
+from bot.review.source import Comparison, Entry, SourceError, Touched, Tree
+from bot.review.threads import side_by_side
 
 COMPARE_LISTS, PULL_LISTS = 300, 3000  # the most files that each endpoint names
 MOST_SUBTREES = 60  # requests to complete a truncated tree

@@ -18,8 +18,8 @@ from bot.review.checklist import checklist
 from bot.review.findings import Finding
 from bot.review.packing import ANSWER_MARKER, fitted
 from bot.review.reviewer import Reviewer, tightest_limit
-from bot.review.source import meanwhile
 from bot.review.state import State
+from bot.review.threads import meanwhile
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,8 @@ class Visit:
         self.tip: str = begun.get("tip", base_branch.tip)
         self.source = GitHubSource(api, pull, self.tip if pull.is_open else begun.get("tip", pull.base), self.head)
         self.watch = Watch(api, host, pull, self.head, self.access)
+        if begun.get("open") and not pull.is_open:
+            self.watch.reason = self.watch.reason or "stopped"
         self.state = self.baseline = State()  # ours, and what the pull request held when we last looked
         self.continues_usd = 0.0  # spent by the review that this job continues
         self._checklist: Comment | None = None
@@ -65,7 +67,8 @@ class Visit:
         journal = self.host.journal
         if not journal.recall("begun"):
             self._spent_before = max(self.state.spent_usd, journal.spent_on_pull())
-            journal.keep("begun", {"head": self.head, "tip": self.tip, "spent": self._spent_before})
+            begun = {"head": self.head, "tip": self.tip, "open": self.pull.is_open, "spent": self._spent_before}
+            journal.keep("begun", begun)
 
     @cached_property
     def reviewer(self) -> Reviewer:

@@ -21,9 +21,9 @@ from bot.review.source import (
     Touched,
     Tree,
     lines_of,
-    side_by_side,
     text_of,
 )
+from bot.review.threads import side_by_side
 
 
 @dataclass(slots=True)
@@ -209,7 +209,8 @@ def _take_hunks(change: Change, file: ChangedFile, hunks: list[Hunk]) -> None:
 def _new_line_ends(hunks: Sequence[Hunk]) -> str:
     """The model is shown no carriage return, and would see the same line removed and added."""
     lines = [line for hunk in hunks if "\r" in hunk.body for line in hunk.lines]
-    removed, added = ({line.text for line in lines if line.tag == tag} for tag in "-+")
-    if any(f"{text}\r" in added for text in removed):
-        return "line endings changed from LF to CRLF"
-    return "line endings changed from CRLF to LF" * any(f"{text}\r" in removed for text in added)
+    old, new = ({line.text for line in lines if line.tag != other} for other in "+-")
+    for before, after, note in ((old, new, "LF to CRLF"), (new, old, "CRLF to LF")):
+        if not any(text.endswith("\r") for text in before) and any(f"{text}\r" in after for text in before):
+            return f"line endings changed from {note}"
+    return ""

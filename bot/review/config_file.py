@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from bot.masking import one_line
 from bot.review.config import CONFIG_PATHS, Config
 from bot.review.source import Source, text_of
+from bot.settings import SettingsError
 
 MAX_CONFIG_BYTES = 100_000
 MAX_NODES = 10_000  # with aliases written out
@@ -45,6 +47,14 @@ def read_config(text: str, defaults: Config, name: str = CONFIG_PATHS[0]) -> Con
             problems.append(f"`{name}`, line {line}: {problem}.")
             unsafe = unsafe or meant == "fail_on" or (meant != key and "'fail_on'" in str(given))  # or nested
     return ConfigFile(defaults.model_copy(update=values), problems[:MOST_PROBLEMS], unsafe)
+
+
+def strict_config(path: Path, setting: str) -> Config:
+    """An operator's file. Unlike in a repository's, a mistake in it stops the start."""
+    file = read_config(text_of(path.read_bytes()), Config(), setting)
+    if file.problems:
+        raise SettingsError(file.problems[0].replace("`", "").rsplit(". ", 1)[0])
+    return file.config
 
 
 def config_at(source: Source, commit: str, defaults: Config) -> ConfigFile:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from bot.review.config import Config
 from bot.review.globs import Globs
-from bot.review.source import MAX_FILE_BYTES, SYMLINK, WORTH_PRELOADING, Source, SourceError, side_by_side, text_of
+from bot.review.source import MAX_FILE_BYTES, SYMLINK, WORTH_PRELOADING, Source, SourceError, text_of
+from bot.review.threads import side_by_side
 
 RULE_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 COPILOT_RULES = ".github/copilot-instructions.md"

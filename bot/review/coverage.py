@@ -52,7 +52,8 @@ def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
     if coverage.head != change.head:  # a push can put a twin before a reviewed hunk, and so take over its rank
         unseen = {(hunk.path, hunk.body) for hunk in all_hunks if hunk.fingerprint not in reviewed}
         reviewed -= {hunk.fingerprint for hunk in all_hunks if (hunk.path, hunk.body) in unseen}
-    scope = Scope([hunk for hunk in all_hunks if hunk.fingerprint not in reviewed], reviewed, False, mode == "full")
+    settled = reviewed - set(coverage.again) if coverage.head == change.head else reviewed
+    scope = Scope([hunk for hunk in all_hunks if hunk.fingerprint not in settled], reviewed, False, mode == "full")
     scope.fresh_eyes |= coverage.head is None
     try:
         _add_what_was_taken_back(scope, change, coverage, whole)
@@ -138,9 +139,8 @@ def _not_shown_by(shown: Sequence[Hunk], hunks: Iterable[Hunk]) -> Iterable[Hunk
 
 def after_run(before: Coverage, change: Change, scope: Scope, finished: set[str]) -> Coverage:
     """The coverage once the hunks in `finished` are reviewed too. The planner adds its limits to it."""
-    # What a second review of everything did not reach counts as unreviewed, so that `/review` goes on from there.
-    done = (scope.reviewed - {hunk.fingerprint for hunk in scope.hunks}) | finished
-    after = Coverage(head=change.head, base=change.base)
+    done, after = scope.reviewed | finished, Coverage(head=change.head, base=change.base)
+    after.again = sorted(({hunk.fingerprint for hunk in scope.hunks} & scope.reviewed) - finished)
     for path, marks in _fingerprints(change).items():
         if kept := [mark for mark in marks if mark in done]:
             after.hunks[path] = kept
@@ -167,7 +167,7 @@ def one_digest_a_file(coverage: Coverage) -> None:
 def one_digest_a_folder(coverage: Coverage) -> None:
     files = {path: mark for path, mark in coverage.digests.items() if not path.endswith("/")}
     coverage.digests = {path: mark for path, mark in coverage.digests.items() if path not in files} | _by_folder(files)
-    coverage.part_limits = {}
+    coverage.part_limits, coverage.again = {}, []
 
 
 def _fingerprints(change: Change) -> dict[str, list[str]]:

@@ -87,6 +87,9 @@ class Finding(Record):
     def close(self, status: Literal["dismissed", "withdrawn"], reason: str = "") -> None:
         self.status, self.evidence, self.fix = status, reason[:MAX_REASON], None
 
+    def mark_fixed(self, fix: Fix, evidence: str) -> None:
+        self.status, self.evidence, self.fix = "fixed", evidence, fix
+
     def reopen(self) -> None:
         self.status, self.evidence, self.fix = "open", "", None
 

@@ -14,7 +14,7 @@ from bot.review.findings import Finding, code_digest, worst_first
 from bot.review.plan import Part
 from bot.review.reviewer import Reviewer
 from bot.review.schedule import PartResult, run_parts
-from bot.review.source import side_by_side
+from bot.review.threads import side_by_side
 from bot.review.tracking import could_affect, fix_was_reverted
 from bot.review.verifier import BATCH, Claim, Verifier
 
@@ -91,7 +91,7 @@ class Investigation:
             verdict, place = verdicts.get(finding.id), finding.place
             finding.recheck_due = not verdict and result.outcome not in (Outcome.DONE, Outcome.REFUSED)
             if verdict and verdict.fix:
-                finding.status, finding.fix, finding.evidence = "fixed", verdict.fix, verdict.evidence
+                finding.mark_fixed(verdict.fix, verdict.evidence)
             elif verdict:
                 finding.verified, finding.upheld_at = True, self.change.head
                 if place.edited and not place.gone:

@@ -57,6 +57,14 @@ def verifiers_share(budget_usd: float, price: Price) -> float:
     return min(budget_usd / 4, max(budget_usd / 10, price.worst_case(2 * OPENING_TOKENS, MIN_MAX_TOKENS)))
 
 
+def smallest_call_usd(price: Price) -> float:
+    return price.worst_case(OPENING_TOKENS, MIN_MAX_TOKENS)
+
+
+def carries_one_call(budget_usd: float, price: Price) -> bool:
+    return budget_usd - verifiers_share(budget_usd, price) >= smallest_call_usd(price)
+
+
 def largest_affordable(usd: float, price: Price) -> int:
     size = LARGEST_PART
     while size > SMALLEST_PART and expected_usd(size, price) + headroom_usd(size, price) > usd:

@@ -101,4 +101,4 @@ def _status(results: Sequence[PartResult], has_gaps: bool) -> Status:
     if Outcome.STOPPED in outcomes:
         return "stopped"
     came_to_nothing = Outcome.DONE not in outcomes and not any(result.upheld for result in results)
-    return "failed" if came_to_nothing and outcomes & {Outcome.FAILED, Outcome.UNAVAILABLE} else "partial"
+    return "failed" if came_to_nothing and any(outcome.is_fault for outcome in outcomes) else "partial"

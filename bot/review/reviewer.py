@@ -8,11 +8,10 @@ from typing import Any
 from bot.agent import Agent, Budget, Control, Event, Ledger, Model, Outcome, PriceTable, Result, Tool, ToolResult
 from bot.masking import Masker
 from bot.review.config import Config
-from bot.review.config_file import read_config
+from bot.review.config_file import strict_config
 from bot.review.grounding import Shown
 from bot.review.prompting import render
-from bot.review.source import text_of
-from bot.settings import Settings, SettingsError
+from bot.settings import Settings
 
 
 class Journal(Ledger):
@@ -103,10 +102,4 @@ def connect_model(settings: Settings) -> Model:
 
 
 def default_config(settings: Settings) -> Config:
-    """The operator's defaults. Unlike a repository's file, a mistake in them stops the start."""
-    if not settings.default_config:
-        return Config()
-    file = read_config(text_of(settings.default_config.read_bytes()), Config(), "CHECKREIN_DEFAULT_CONFIG")
-    if file.problems:
-        raise SettingsError(file.problems[0].replace("`", "").rsplit(". ", 1)[0])
-    return file.config
+    return strict_config(settings.default_config, "CHECKREIN_DEFAULT_CONFIG") if settings.default_config else Config()

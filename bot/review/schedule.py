@@ -87,7 +87,7 @@ def run_parts(
             return Outcome.TRUNCATED, TOO_LONG
         if interruption := reviewer.control.interruption():
             return interruption, ""
-        if fault := next((r for r in results.values() if r.outcome in (Outcome.FAILED, Outcome.UNAVAILABLE)), None):
+        if fault := next((r for r in results.values() if r.outcome.is_fault), None):
             return fault.outcome, fault.reason
         # The first part always tries: what it finds before a limit is better than nothing.
         return None if is_first or can_carry(part) else (Outcome.BUDGET, reviewer.budget.tightest(kept_back_usd).name)

@@ -12,7 +12,8 @@ from bot.review.change import Change
 from bot.review.diff import visible
 from bot.review.globs import Globs
 from bot.review.grounding import seen
-from bot.review.source import MAX_FILE_BYTES, SUBMODULE, SourceError, side_by_side, text_of
+from bot.review.source import MAX_FILE_BYTES, SUBMODULE, SourceError, text_of
+from bot.review.threads import side_by_side
 
 MOST_MATCHES, MOST_IN_A_FILE, LONGEST_MATCH = 80, 20, 240
 MOST_EXTRA_FETCHES = 50  # of unchanged files that the repository's archive lacks

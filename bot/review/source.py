@@ -1,20 +1,14 @@
 """All that a review knows of where code comes from. Everything is read at pinned commits."""
 
-import contextvars
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar, cast
+from typing import Literal, Protocol
 
 MAX_FILE_BYTES = 5_000_000
-READS_AT_ONCE = 8
 WORTH_PRELOADING = 25  # files; fewer are fetched one by one
 SYMLINK, SUBMODULE = "120000", "160000"
 NO_OBJECT = "0" * 40
 
 Side = Literal["head", "base"]
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 
 class SourceError(Exception):
@@ -74,18 +68,6 @@ class Source(Protocol):
 
     def holds(self, sha: str) -> bool:
         """Whether reading this blob is free."""
-
-
-def side_by_side(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """`map`, with the waits for the source overlapping."""
-    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
-        futures = [pool.submit(contextvars.copy_context().run, function, item) for item in items]
-        return [future.result() for future in futures]
-
-
-def meanwhile(main: Callable[[], Value], *others: Callable[[], object]) -> Value:
-    """The result of `main`, once the others, which run beside it, have ended too."""
-    return cast(Value, side_by_side(lambda step: step(), [main, *others])[0])
 
 
 def text_of(content: bytes) -> str:

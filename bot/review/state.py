@@ -19,6 +19,7 @@ class Coverage(Record):
     hunks: dict[RepoPath, list[Digest]] = {}  # fingerprints, by file
     digests: dict[RepoPath, Digest] = {}  # the compact form: one for a whole file, or for a `folder/`
     unfinished: list[RepoPath] = []  # files of which only some hunks are reviewed
+    again: list[Digest] = []  # reviewed hunks that a second review of this head has yet to reach
     taken_back: dict[RepoPath, Sha] = {}  # files whose difference from that head is still to be reviewed
     taken_back_done: list[Digest] = []  # the finished pieces of those differences
     part_limits: dict[RepoPath, NonNegativeInt] = {}  # bytes, for files whose part hit a limit

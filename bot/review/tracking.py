@@ -8,7 +8,8 @@ from bot.review.change import Change
 from bot.review.diff import Hunk, diff_blobs
 from bot.review.findings import Finding, Place, code_digest, squeezed
 from bot.review.skipping import is_code
-from bot.review.source import MAX_FILE_BYTES, SourceError, Tree, side_by_side
+from bot.review.source import MAX_FILE_BYTES, SourceError, Tree
+from bot.review.threads import side_by_side
 
 MOST_COPIES = 20  # in one file
 _NAME = re.compile(r"[A-Za-z_]\w{3,}")

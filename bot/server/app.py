@@ -8,6 +8,7 @@ from flask import Flask
 
 from bot.agent import PriceTable
 from bot.agent.providers import model_id
+from bot.data_folder import private_folder
 from bot.logs import configure_logging
 from bot.review.reviewer import default_config
 from bot.server.credentials import Credentials
@@ -18,7 +19,7 @@ from bot.server.pages.rendering import asset_routes
 from bot.server.pages.setup import Setup
 from bot.server.webhook import webhook_routes
 from bot.server.worker import Worker, prepare_queues
-from bot.settings import Settings, private_folder
+from bot.settings import Settings
 
 # Each host sets its variable on machines whose disk is lost at a restart.
 THROW_AWAY_DISKS = {

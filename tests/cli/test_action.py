@@ -143,3 +143,11 @@ def test_removing_an_unrelated_label_does_not_review_a_skipped_push(action, repo
     action(pr.push(NOISY))
     action(pr.event("unlabeled", label={"name": "triage"}))
     assert len(claude.finder_tasks) == 1
+
+
+def test_a_pause_outlives_a_deleted_checklist(action, pr, claude):
+    pr.comment("/review pause")
+    action(pr.comment("/review"))
+    pr.comments[:] = [comment | {"created_at": "2000-01-01T00:00:00Z"} for comment in pr.comments[:2]]
+    action(pr.push(NOISY))
+    assert pr.verdict[0] == "Skipped" and len(claude.finder_tasks) == 1

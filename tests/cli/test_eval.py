@@ -2,16 +2,18 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from bot.agent import Attempt
 from bot.cli.evaluation.cases import Defect, read_cases
 from bot.cli.evaluation.scoring import f1, match, share
-from bot.cli.evaluation.store import CaseJournal, Store, TotalBudget
+from bot.cli.evaluation.store import CaseJournal, Store
+from bot.cli.evaluation.total import TotalBudget
 from bot.cli.evaluation.trial import Reported
 from bot.cli.exits import UsageProblem
-from tests.conftest import Checkout
+from tests.fakes.checkout import Checkout
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import (
     BROKEN,
@@ -238,7 +240,7 @@ def test_cases_run_side_by_side(evaluate, history, claude):
 def test_reservations_are_atomic_and_a_crash_keeps_them_as_spent(tmp_path):
     subjects = [str(number) for number in range(8)]
     with closing(Store(tmp_path / "store")) as store:
-        total = TotalBudget(1, store, subjects)
+        total = TotalBudget(1, sum(map(store.spent, subjects)))
         journals = [CaseJournal(store, subject, total) for subject in subjects]
         with ThreadPoolExecutor(8) as pool:
             assert sum(pool.map(lambda journal: journal.open(Attempt("main", reserved_usd=0.3)), journals)) == 3
@@ -246,7 +248,7 @@ def test_reservations_are_atomic_and_a_crash_keeps_them_as_spent(tmp_path):
         with pytest.raises(UsageProblem, match="another evaluation"):
             Store(tmp_path / "store")
     with closing(Store(tmp_path / "store")) as store:
-        assert TotalBudget(1, store, subjects).spent == pytest.approx(0.9)
+        assert TotalBudget(1, sum(map(store.spent, subjects))).spent == pytest.approx(0.9)
 
 
 def at(first, last, path="a.py", side="head"):
@@ -273,3 +275,36 @@ def test_the_intervals_are_wilsons():
     score = f1(matched=6, findings=8, defects=12)
     assert score.low < score.value == pytest.approx(0.6) and score.high < 1
     assert share(0, 0) is None and f1(0, 0, 0) is None
+
+
+def test_calls_lost_in_an_outage_count_against_the_total_and_not_against_the_case(evaluate, history, claude):
+    claude.script = lambda asked: Fail(0)
+    for _ in range(2):
+        assert evaluate([history.buggy], "--case-budget-usd", "2.5").result["cases"][0]["status"] == "unfinished"
+    claude.script = Reviewing()
+    result = evaluate([history.buggy], "--case-budget-usd", "2.5").result
+    assert result["recall"]["value"] == 1 and result["cases"][0]["cost_usd"] < 0.1 < 2.5 < result["cost_usd"]
+
+
+def test_a_models_own_failure_is_scored(evaluate, history, claude):
+    claude.script = lambda asked: Say("", stop="schema_enforcement_failed")
+    assert evaluate([history.buggy]).result["recall"]["value"] == 0
+
+
+def test_waiting_for_other_cases_money_is_not_the_reviews_time(tmp_path, monkeypatch):
+    total, clock = TotalBudget(1, 0), iter([100, 100.1, 100.2])
+    total.reserve(0.9)
+    with closing(Store(tmp_path / "store")) as store, monkeypatch.context() as patch:
+        journal = CaseJournal(store, "case", total)
+        journal.control.deadline = 0
+        patch.setattr("bot.cli.evaluation.store.time", SimpleNamespace(monotonic=lambda: next(clock)))
+        assert not any(journal.open(Attempt("part-1", reserved_usd=0.5)) for _ in range(3))
+    assert journal.control.deadline == journal.waited == pytest.approx(0.2)
+
+
+def test_what_could_only_score_nothing_is_refused_or_explained(evaluate, history, claude):
+    assert evaluate([history.buggy], "--case-budget-usd", "0.1").exit_code == 2
+    renamed = {"bugs" if key == "defects" else key: value for key, value in history.buggy.items()}
+    assert "did you mean 'defects'" in evaluate([renamed]).stderr and claude.asked == []
+    (case,) = evaluate([history.buggy | {"defects": [LABEL | {"path": ORDERS}]}]).result["cases"]
+    assert case["notes"] == [f"{ORDERS} is labelled, but not among the changed files"]

@@ -167,3 +167,9 @@ def test_another_programs_database_and_port_do_not_matter(cli, checkout):
 def test_an_impossible_target_gets_one_line(cli, checkout, target):
     done = cli("review", target)
     assert (done.exit_code, done.stderr.count("\n")) == (2, 1)
+
+
+def test_a_named_file_is_reviewed_though_git_cannot_read_another(cli, checkout):
+    checkout.write({".gitattributes": "*.bin filter=absent\n", "model.bin": "x"})
+    checkout.git("config", "filter.absent.required", "true")
+    assert cli("review", STOCK, "--fail-on", "high").exit_code == 1

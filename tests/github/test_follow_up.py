@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.fakes.claude import Say
+from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import (
     BROKEN,
     CARD,
@@ -232,3 +232,21 @@ def test_unticking_a_fixed_finding_opens_its_thread_and_the_same_fix_does_not_ti
     for act in (lambda: pr.push(MENDED), lambda: pr.tick("F1", box=" "), lambda: pr.push(NOISY)):
         run(act())
     assert (len(pr.items()), pr.threads[0]["resolver"]) == (1, None)
+
+
+def test_a_second_review_that_failed_does_not_make_a_rebase_cost_anything(run, pr, claude):
+    run(pr.opened())
+    claude.script = lambda asked: Fail(401)
+    run(pr.comment("/review"))
+    pr.repo.commit({"README.md": "# Shop\n"})
+    assert run(pr.rebase()).status == "complete"
+
+
+def test_a_real_fix_pushed_right_after_an_untick_is_noticed(run, pr, claude):
+    run(pr.opened())
+    claude.script = Reviewing([], against={LAST_ITEM["risk"]: {"path": STOCK, "quote": "# Checked."}})
+    run(pr.push({STOCK: BROKEN[STOCK] + "# Checked.\n"}))
+    claude.script = Reviewing([], against={LAST_ITEM["risk"]: THE_FIX})
+    for event in [pr.tick("F1", box=" "), pr.push(MENDED)]:
+        run(event)
+    assert f"fixed in {pr.head[:7]}" in pr.items("x")[0]

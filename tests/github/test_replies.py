@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, THE_CALLER, THE_FIX, Reviewing
+from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, THE_CALLER, THE_FIX, Reviewing
 
 CONVINCED = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
 
@@ -78,3 +78,15 @@ def test_a_withdrawal_outlives_a_deleted_checklist(run, pr, claude):
     claude.script = Reviewing()
     run(pr.comment("/review"))
     assert "withdrawn" in pr.items("x")[0] and not pr.items()
+
+
+def test_deleting_the_checklist_does_not_withdraw_a_reopened_blocking_finding_again(run, pr, claude):
+    pr.repo.commit({".github/checkrein.yml": "fail_on: high"})
+    run(pr.opened())
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
+    run(pr.reply(pr.threads[0], "The caller checks it."))
+    run(pr.tick("F1", box=" "))
+    pr.comments.clear()
+    claude.script = Reviewing([])
+    run(pr.push(NOISY))
+    assert pr.verdict == ("Complete", "failure")

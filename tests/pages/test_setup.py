@@ -6,10 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from bot.cli.serve import build_app
+from bot.data_folder import private_folder
 from bot.github import manifest
 from bot.server.credentials import Credentials
 from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
-from bot.settings import load_server_settings, private_folder
+from bot.settings import load_server_settings
 from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
 from tests.fakes.claude import KEY
 from tests.fakes.processes import app_environment

@@ -169,3 +169,7 @@ def test_an_attribute_does_not_reach_into_subfolders(change_of):
 def test_new_line_endings_are_named(change_of):
     file = change_of({"run.sh": "echo hi\n"}, {"run.sh": "echo hi\r\n"}).files["run.sh"]
     assert file.note == "line endings changed from LF to CRLF"
+
+
+def test_a_line_added_to_a_crlf_file_changes_no_endings(change_of):
+    assert change_of({"a.txt": "a\r\nb"}, {"a.txt": "a\r\nb\r\nc"}).files["a.txt"].note == ""

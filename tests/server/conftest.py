@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from bot.data_folder import private_folder
 from bot.github.events import request_of
 from bot.server import running
 from bot.server.credentials import Services
@@ -10,7 +11,7 @@ from bot.server.jobs import Jobs
 from bot.server.journal import StoredJournal
 from bot.server.tables import jobs
 from bot.server.worker import prepare_queues
-from bot.settings import load_settings, private_folder
+from bot.settings import load_settings
 from tests.fakes.processes import app_environment
 
 

@@ -12,7 +12,7 @@ from bot.server.tables import calls
 from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail
 from tests.fakes.processes import free_port
-from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, in_turn
+from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, THE_FIX, Meanwhile, Reviewing, in_turn
 
 
 @pytest.fixture
@@ -102,3 +102,21 @@ def test_redeliveries_are_spread_over_the_days_that_github_keeps_them():
         if deliveries.is_due(attempts, now):
             attempts.insert(0, {"delivered_at": now.isoformat()})
     assert len(attempts) < 20 and deliveries.time_of(attempts[0]) > start + timedelta(days=2)
+
+
+def test_a_pull_request_that_closed_while_its_job_was_put_off_is_not_paid_for(store, pr, github, claude):
+    github.fail("POST .*/check-runs", times=4)
+    store.run(store.add(pr.opened()))
+    store.add(pr.close())
+    store.run_all()
+    assert (pr.verdict, claude.asked) == (("Stopped", "cancelled"), [])
+
+
+def test_what_an_answer_said_reaches_the_checklist_on_the_next_try(store, pr, github, claude):
+    store.run(store.add(pr.opened()))
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_FIX})
+    pr.push(MENDED)
+    github.fail("PATCH .*/comments", times=4)
+    store.add(pr.reply(pr.threads[0], "Fixed."))
+    store.run_all()
+    assert "fixed in" in pr.items("x")[0] and len(pr.threads[0]["comments"]) == 3

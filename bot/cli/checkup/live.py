@@ -3,13 +3,12 @@
 import hashlib
 
 from bot.agent import Model
-from bot.agent.budget import MIN_MAX_TOKENS
 from bot.cli.checkup.notes import Note
 from bot.review.checklist import counted
 from bot.review.config import Config
 from bot.review.context import Context
 from bot.review.pipeline import Assignment, review
-from bot.review.plan import OPENING_TOKENS
+from bot.review.plan import smallest_call_usd
 from bot.review.reviewer import Reviewer
 from bot.review.source import Comparison, Entry, Touched, Tree
 from bot.settings import Settings
@@ -45,7 +44,7 @@ class _Sample:
 
 
 def check_live(settings: Settings, model: Model) -> Note:
-    usd = min(settings.max_budget_usd, RESERVATIONS * model.price.worst_case(OPENING_TOKENS, MIN_MAX_TOKENS))
+    usd = min(settings.max_budget_usd, RESERVATIONS * smallest_call_usd(model.price))
     small = settings.model_copy(update={"max_budget_usd": usd, "max_turns": MAX_TURNS, "max_minutes": MAX_MINUTES})
     sample = _Sample()
     state = review(

@@ -3,11 +3,10 @@
 from collections.abc import Generator, Iterator
 
 from bot.agent import Model, ModelFault, ModelSetupError, Price, PriceTable
-from bot.agent.budget import MIN_MAX_TOKENS
 from bot.agent.providers import model_id
 from bot.cli.checkup.live import check_live
 from bot.cli.checkup.notes import Note
-from bot.review.plan import OPENING_TOKENS, verifiers_share
+from bot.review.plan import carries_one_call, smallest_call_usd
 from bot.review.reviewer import connect_model
 from bot.settings import Settings, variable_of
 
@@ -84,9 +83,9 @@ def _remedy(error: Exception) -> str:
 
 
 def _check_budgets(settings: Settings, price: Price) -> Iterator[Note]:
-    smallest_call = price.worst_case(OPENING_TOKENS, MIN_MAX_TOKENS)
+    smallest_call = smallest_call_usd(price)
     for field in ("max_budget_usd", *(_SHARED_BUDGETS if settings.has_app_settings() else ())):
-        if (usd := getattr(settings, field)) and usd - verifiers_share(usd, price) < smallest_call:
+        if (usd := getattr(settings, field)) and not carries_one_call(usd, price):
             yield Note(
                 "problem",
                 f"{variable_of(field)} is ${usd:g}, which cannot carry one call: each reserves ${smallest_call:.2f}.",

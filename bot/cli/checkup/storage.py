@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bot.cli.checkup.notes import Note
-from bot.settings import Settings, SettingsError, is_shared
+from bot.data_folder import is_shared
+from bot.settings import Settings, SettingsError
 
 STORAGE_SETTINGS = {"DATABASE_URL"}
 

@@ -35,7 +35,12 @@ class _Entry(BaseModel):
             raise ValueError("must be a JSON object")
         absent = [name for name in cls.model_fields if name not in given]
         for key in given.keys() - cls.model_fields.keys():
-            if meant := difflib.get_close_matches(key.lower(), absent, 1, 0.8):
+            meant = difflib.get_close_matches(key.lower(), absent, 1, 0.8)
+            if "end_line" in absent and key.lower() in ("end", "last_line", "lines"):
+                meant = ["end_line"]
+            elif "defects" in absent and isinstance(given[key], list) and any(isinstance(i, dict) for i in given[key]):
+                meant = ["defects"]
+            if meant:
                 raise ValueError(f"has the key {key!r}; did you mean {meant[0]!r}?")
         return {key: value for key, value in given.items() if value is not None}
 

@@ -7,7 +7,7 @@ from typing import Any
 from bot.cli.evaluation.cases import Defect
 from bot.cli.evaluation.repositories import Subject
 from bot.cli.evaluation.scoring import CONFIDENCE, Rate, f1, is_at, match, share
-from bot.cli.evaluation.store import TotalBudget
+from bot.cli.evaluation.total import TotalBudget
 from bot.cli.evaluation.trial import Reported, Reviewed, Trial
 from bot.masking import one_line
 from bot.review.checklist import counted
@@ -109,7 +109,9 @@ def as_text(result: Json) -> str:
         result["caveat"],
     ]
     if counts["scored"] < counts["cases"]:
-        lines.append("Unfinished cases are not scored. The same command resumes them without paying again.")
+        lines.append(
+            "Unfinished cases are not scored. Once their cause is gone, this command resumes them where they stopped."
+        )
     return "\n".join(lines)
 
 

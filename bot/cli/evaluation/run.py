@@ -14,18 +14,20 @@ import click
 from bot.cli.evaluation.cases import read_cases
 from bot.cli.evaluation.report import as_text, report
 from bot.cli.evaluation.repositories import Repositories, Subject
-from bot.cli.evaluation.store import Store, TotalBudget
+from bot.cli.evaluation.store import Store
+from bot.cli.evaluation.total import TotalBudget
 from bot.cli.evaluation.trial import Reviewed, Trial
 from bot.cli.exits import UsageProblem, exit_status
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.progress import say
+from bot.data_folder import private_folder
 from bot.logs import configure_logging
 from bot.review.checklist import counted
-from bot.review.config import Config
-from bot.review.config_file import read_config
+from bot.review.config_file import strict_config
+from bot.review.plan import carries_one_call
 from bot.review.reviewer import connect_model, default_config
-from bot.review.source import SourceError, text_of
-from bot.settings import Settings, load_terminal_settings, private_folder
+from bot.review.source import SourceError
+from bot.settings import Settings, load_terminal_settings
 
 MOST_MISTAKES = 20
 
@@ -50,13 +52,15 @@ def run(options: Options) -> int:
     settings = _settings(options)
     mask, folder = settings.masker(), private_folder(private_folder(settings.data_dir) / "eval")
     configure_logging(mask, logging.ERROR)
-    config = _given_config(options.config) if options.config else default_config(settings)
+    config = strict_config(options.config, "--config") if options.config else default_config(settings)
     subjects = _subjects(options.cases, settings, private_folder(folder / "clones"))
     trial = Trial(settings, connect_model(settings), config, not options.config, (options.instructions or "").strip())
+    if not carries_one_call(settings.max_budget_usd, trial.model.price):
+        raise UsageProblem(f"--case-budget-usd: ${settings.max_budget_usd:g} cannot carry one call of {trial.model.id}")
     with closing(Store(folder / f"{trial.key}.sqlite")) as store:
         for subject in subjects if options.fresh else ():
             store.forget(subject.key)
-        total = TotalBudget(options.max_budget_usd, store, [subject.key for subject in subjects])
+        total = TotalBudget(options.max_budget_usd, sum(store.spent(subject.key) for subject in subjects))
         reviews = _review_all(trial, subjects, store, total, options.jobs)
     result = mask.within(report(trial, list(zip(subjects, reviews, strict=True)), total, options.tolerance))
     click.echo(json.dumps(result, indent=2) if options.format_ == "json" else as_text(result))
@@ -71,13 +75,6 @@ def _settings(options: Options) -> Settings:
         "max_budget_usd": options.case_budget_usd,
     }
     return load_terminal_settings().model_copy(update={name: value for name, value in chosen.items() if value})
-
-
-def _given_config(path: Path) -> Config:
-    file = read_config(text_of(path.read_bytes()), Config(), "--config")
-    if file.problems:
-        raise UsageProblem(file.problems[0].replace("`", "").rsplit(". ", 1)[0])
-    return file.config
 
 
 def _subjects(file: Path, settings: Settings, clones: Path) -> list[Subject]:

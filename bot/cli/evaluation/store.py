@@ -3,17 +3,19 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Sequence
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from bot.agent import Attempt
+from bot.agent import Attempt, Control
+from bot.cli.evaluation.total import TotalBudget
 from bot.cli.exits import UsageProblem
 from bot.review.reviewer import Journal
 
+LONGEST_RETRY = 0.5  # seconds; a budget that waits asks again sooner than this
 _ATTEMPT = TypeAdapter(Attempt)
 _SCHEMA = """
     pragma locking_mode = exclusive;
@@ -55,32 +57,6 @@ class Store:
         self("delete from calls where subject = ?", subject)
 
 
-class TotalBudget:
-    """The dollars that all cases share, with what earlier runs of them spent."""
-
-    def __init__(self, usd: float, store: Store, subjects: Sequence[str]) -> None:
-        self.usd, self.spent = usd, sum(map(store.spent, subjects))
-        self.ran_out = False
-        self._reserved: list[float] = []
-        self._lock = threading.Lock()
-
-    def reserve(self, usd: float) -> bool | None:
-        """True if reserved, None if it may fit once others have settled, False if it never will."""
-        with self._lock:
-            if self.spent + usd > self.usd:
-                self.ran_out = True
-                return False
-            if self.spent + sum(self._reserved) + usd > self.usd:
-                return None
-            self._reserved.append(usd)
-            return True
-
-    def settle(self, attempt: Attempt) -> None:
-        with self._lock:
-            self._reserved.remove(attempt.reserved_usd)
-            self.spent += attempt.cost_usd
-
-
 class CaseJournal(Journal):
     """The total is no `Cap`, which would make the model hurry and so change the score.
 
@@ -90,6 +66,8 @@ class CaseJournal(Journal):
     def __init__(self, store: Store, subject: str, total: TotalBudget) -> None:
         self._store, self._subject, self._total = store, subject, total
         self.out_of_money = False
+        self.control = Control()
+        self.waited = self._last_refused = 0.0  # for other cases' reservations, which is none of this review's time
 
     def recall(self, key: str) -> Any:
         rows = self._store("select value from kept where subject = ? and key = ?", self._subject, key)
@@ -99,7 +77,9 @@ class CaseJournal(Journal):
         self._store("replace into kept values (?, ?, ?)", self._subject, key, json.dumps(value))
 
     def spent(self) -> float:
-        return self._store.spent(self._subject)
+        """A call that an outage or a kill swallowed counts against the total, but says nothing about the review."""
+        answered = "select total(usd) from calls where subject = ? and json_extract(attempt, '$.reply') is not null"
+        return float(self._store(answered, self._subject)[0][0])
 
     def past(self, conversation: str) -> list[Attempt]:
         query = "select attempt from calls where subject = ? and conversation = ? order by id"
@@ -108,12 +88,20 @@ class CaseJournal(Journal):
     def open(self, attempt: Attempt) -> bool:
         if not (fits := self._total.reserve(attempt.reserved_usd)):
             self.out_of_money = self.out_of_money or fits is False
+            self._note_wait()
             return False
         # Charged in full until it settles, which is right if this process dies first.
         lost = json.dumps(asdict(attempt) | {"cost_usd": attempt.reserved_usd})
         insert = "insert into calls values (null, ?, ?, ?, ?) returning id"
         attempt.id = self._store(insert, self._subject, attempt.conversation, attempt.reserved_usd, lost)[0][0]
         return True
+
+    def _note_wait(self) -> None:
+        now = time.monotonic()
+        seconds, self._last_refused = now - self._last_refused, now
+        if seconds < LONGEST_RETRY:
+            self.waited += seconds
+            self.control.deadline += seconds
 
     def close(self, attempt: Attempt) -> None:
         self._total.settle(attempt)

@@ -10,9 +10,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from bot import __version__
-from bot.agent import Control, Event, Model, Outcome, Result, ToolResult
+from bot.agent import Event, Model, Result, ToolResult
 from bot.cli.evaluation.repositories import Subject
-from bot.cli.evaluation.store import CaseJournal, Store, TotalBudget
+from bot.cli.evaluation.store import CaseJournal, Store
+from bot.cli.evaluation.total import TotalBudget
 from bot.review.config import Config
 from bot.review.config_file import config_at
 from bot.review.diff import digest
@@ -70,7 +71,7 @@ class Trial:
     def key(self) -> str:
         """All that can change a review, so that no other trial reuses this one's results."""
         prompts = sorted(resources.files("bot.review").joinpath("prompts").iterdir(), key=lambda file: file.name)
-        chosen = {"provider", "effort", "max_turns", "max_budget_usd", "max_minutes"}
+        chosen = {"provider", "anthropic_base_url", "effort", "max_turns", "max_budget_usd", "max_minutes"}
         return digest(
             __version__,
             self.model.id,
@@ -93,7 +94,7 @@ class Trial:
                 reviewed = self._review(subject, _Watch(journal, interrupted))
             except SourceError as error:
                 reviewed = Reviewed(status="unfinished", notes=[str(error)])
-            journal.keep("seconds", seconds := seconds + time.monotonic() - started)
+            journal.keep("seconds", seconds := seconds + time.monotonic() - started - journal.waited)
         reviewed.cost_usd, reviewed.seconds = journal.spent(), seconds
         if reviewed.status != "unfinished":
             journal.keep("result", reviewed.model_dump())
@@ -104,19 +105,30 @@ class Trial:
             own = config_at(source, subject.base, self.config) if self.reads_own_config else None
             config = own.config if own else self.config
             config = config.model_copy(update={"instructions": f"{config.instructions}\n\n{self.instructions}".strip()})
-            control, mask = Control(should_stop=watch.reason_to_pause), self.settings.masker()
+            control, mask = watch.journal.control, self.settings.masker()
+            control.should_stop = watch.reason_to_pause
             reviewer = Reviewer(self.settings, config, self.model, mask, watch.journal, control, watch)
             state = review(Assignment(source, subject.base, subject.context()), reviewer)
+            changed = {path for file in source.compare().files for path in (file.path, file.old_path)}
         run = state.run
         assert run
         if watch.paused_for or watch.fault:
             return Reviewed(status="unfinished", notes=[watch.paused_for or watch.fault])
+        labelled = {defect.path for defect in subject.case.defects}
+        notes = [*dict.fromkeys(_by_flag(gap.reason) for gap in run.unreviewed), *run.notes]
+        notes += [f"{gap.path} is labelled, but skipped: {gap.reason}" for gap in run.skipped if gap.path in labelled]
+        notes += [f"{path} is labelled, but not among the changed files" for path in sorted(labelled - changed)]
         return Reviewed(
             status="complete" if run.status == "complete" else "partial",
             findings=[Reported.of(finding) for finding in state.findings],
             removed=[watch.reported[each.path, each.line, each.risk] for each in run.refuted],
-            notes=[*dict.fromkeys(gap.reason for gap in run.unreviewed), *run.notes, *(own.problems if own else [])],
+            notes=notes + (own.problems if own else []),
         )
+
+
+def _by_flag(reason: str) -> str:
+    """The flags win over these settings, so only they are sure to raise the limit."""
+    return reason.replace("CHECKREIN_MAX_BUDGET_USD", "--case-budget-usd").replace("CHECKREIN_MAX_TURNS", "--max-turns")
 
 
 class _Watch:
@@ -134,8 +146,8 @@ class _Watch:
         if isinstance(event, ToolResult) and "finding" in (event.note or {}):
             finding = Finding.model_validate(event.note["finding"])
             self.reported[finding.place.path, finding.place.line, finding.risk] = Reported.of(finding)
-        elif isinstance(event, Result) and event.outcome in (Outcome.FAILED, Outcome.UNAVAILABLE):
-            self.fault = event.reason
+        elif isinstance(event, Result) and event.outcome.is_fault and self.journal.past(conversation)[-1].fault:
+            self.fault = event.reason  # a reply that made no sense is the model's own failure, and is scored
 
     def reason_to_pause(self) -> str:
         outside = OUT_OF_MONEY if self.journal.out_of_money else INTERRUPTED if self._interrupted.is_set() else ""
