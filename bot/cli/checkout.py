@@ -27,9 +27,9 @@ def local_work(base: str | None, head: str | None, paths: Sequence[str], trace: 
         ) from None
     with tempfile.TemporaryDirectory(prefix="checkrein-") as scratch:
         git = _with_scratch_objects(Git(root), Path(scratch))
-        if head and not git.commit(head):
-            raise UsageProblem(f"--head: git knows no branch or commit named {head!r}")
         commit = git.commit(head) if head else None
+        if head and not commit:
+            raise UsageProblem(f"--head: git knows no branch or commit named {head!r}")
         snapshot, nothing = commit or _working_tree(git, [*map(os.path.abspath, paths)], trace), git("mktree")
         tip = _base_tip(git, base, required=not paths) or nothing
         if paths:

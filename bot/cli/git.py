@@ -47,7 +47,7 @@ class GitSource:
         self.head = head
         self._git, self._base, self._whole = git, base, whole
         self._lock = threading.Lock()
-        self._cached_tree = cache(self._tree)
+        self._cached_tree, self._cached_comparison = cache(self._tree), cache(self._compare)
         # In a session of its own, so that it outlives Ctrl-C and the last findings can still be recorded.
         self._objects = subprocess.Popen(
             ["git", "cat-file", "--batch"],
@@ -62,6 +62,9 @@ class GitSource:
         self._objects.communicate()
 
     def compare(self) -> Comparison:
+        return self._cached_comparison()
+
+    def _compare(self) -> Comparison:
         if self._whole:
             return Comparison(self._base, [Touched(path, "added", path) for path in self._whole])
         listing = self._git("diff-tree", "-r", "-M", "-z", "--name-status", self._base, self.head)

@@ -69,6 +69,11 @@ class Request(BaseModel):
     spent_usd: float = 0  # by that review so far
 
     @property
+    def brings_a_head(self) -> bool:
+        """The event itself puts a head up for review."""
+        return self.kind in ("opened", "pushed", "reopened")
+
+    @property
     def owner(self) -> str:
         return self.repo.partition("/")[0]
 

@@ -85,11 +85,11 @@ def _is_meant_for(request: Request, stopped_at: datetime) -> bool:
     """A `/review stop` that the Action catches up on does not stop what a later event starts."""
     if request.happened_at:
         return stopped_at > request.happened_at
-    return request.kind not in ("opened", "pushed", "reopened")
+    return not request.brings_a_head
 
 
 def _give_up(request: Request, visit: Visit, reason: str) -> None:
-    if visit.host.journal.recall("start") or request.kind in ("opened", "pushed", "reopened", "continued"):
+    if visit.host.journal.recall("start") or request.brings_a_head or request.kind == "continued":
         return give_up(visit, reason)
     visit.handled.status, visit.handled.reason = "failed", reason
     if (comment := request.comment) and visit.access.can_write(comment.author):
@@ -137,7 +137,7 @@ def report_unreadable(request: Request, api: Api, host: Host, reason: str) -> No
     """The config is unknown, and with it `fail_on`, so the check must not pass."""
     begun = host.journal.recall("begun") or {}
     reviewed = begun.get("head") if host.journal.recall("start") else None  # a question has no check run
-    if head := reviewed or (request.kind in ("opened", "pushed", "reopened") and request.head):
+    if head := reviewed or (request.brings_a_head and request.head):
         checks = Checks(api, request.repo, request.number, head)
         checks.load(required=host.repeats)
         checks.report(host.key, "action_required", "Failed: the pull request could not be read", reason)

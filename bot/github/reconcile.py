@@ -33,7 +33,7 @@ def read_state(pull: Pull, may_close: MayClose) -> Reading:
     threads = threads_by_finding(pull)
     _adopt_announced(state, pull)
     if not stored:
-        _restore_statuses(state, pull, checklist, may_close)
+        _restore_statuses(state, pull, threads, checklist, may_close)
     boxes = ticks(checklist.body) if checklist else {}
     for finding in filter(lambda finding: finding.announced, state.findings):
         is_ticked = boxes.get(finding.id)
@@ -101,9 +101,11 @@ def _adopt_announced(state: State, pull: Pull) -> None:
     state.last_number = max([state.last_number, *(marker.last_number for marker in markers)])
 
 
-def _restore_statuses(state: State, pull: Pull, checklist: Comment | None, may_close: MayClose) -> None:
+def _restore_statuses(
+    state: State, pull: Pull, threads: dict[str, Thread], checklist: Comment | None, may_close: MayClose
+) -> None:
     """With the state lost, the visible checklist and our answers still say how findings were closed."""
-    said, threads = remarks(checklist.body) if checklist else {}, threads_by_finding(pull)
+    said = remarks(checklist.body) if checklist else {}
     for finding in state.findings:
         # Someone may have opened it again since that answer, which must not be undone where it blocks.
         thread = threads.get(finding.id)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bot.review.change import Change
-from bot.review.diff import Hunk, digest, in_pieces
+from bot.review.diff import Hunk, added_lines, digest, in_pieces
 from bot.review.findings import Place
 from bot.review.source import SourceError
 from bot.review.state import Coverage
@@ -67,7 +67,9 @@ def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
         scope.hunks = all_hunks + [hunk for hunk in scope.hunks if hunk.taken_back]
     own = [hunk for hunk in scope.hunks if not hunk.taken_back]
     scope.everything = len(own) == len(all_hunks)
-    scope.outdates_summary = sum(hunk.size for hunk in own) >= MOST_OF_IT * sum(hunk.size for hunk in all_hunks)
+    scope.outdates_summary = scope.everything or (
+        sum(hunk.size for hunk in own) >= MOST_OF_IT * sum(hunk.size for hunk in all_hunks)
+    )
     return scope
 
 
@@ -80,7 +82,7 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
         seen_then = {then.blob_of(path) for path in changed_then}
         for file in change.reviewable:  # in a file that only now joins the change, every added line is new
             if changed_then.isdisjoint((file.path, file.old_path)) and change.blob_of(file.path) not in seen_then:
-                scope.new_lines[file.path] = _added(file.hunks)
+                scope.new_lines[file.path] = added_lines(file.hunks)
     files, renames = change.files, change.renames
     moved = {change.blob_of(path) for path, file in files.items() if file.status == "added"}
     shown = defaultdict(list)
@@ -96,7 +98,7 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
             and (change.entry(path) or path in renames or then.blob_of(path) not in moved)
         ]
         for path, hunks in change.since(commit, paths).items():
-            scope.new_lines[path] = _added(hunks)
+            scope.new_lines[path] = added_lines(hunks)
             if (path in coverage.hunks or path in coverage.digests) and path not in coverage.unfinished:
                 scope.finished_before.add(path)
             lost_nothing = path in coverage.hunks and scope.reviewed.issuperset(coverage.hunks[path])
@@ -104,10 +106,6 @@ def _add_what_was_taken_back(scope: Scope, change: Change, coverage: Coverage, w
                 pieces = in_pieces(_not_shown_by(shown[path], hunks))
                 scope.hunks += [piece for piece in pieces if piece.fingerprint not in coverage.taken_back_done]
                 scope.taken_back_since[path] = commit
-
-
-def _added(hunks: Iterable[Hunk]) -> set[int]:
-    return {line.new for hunk in hunks for line in hunk.lines if line.tag == "+"}
 
 
 def _not_shown_by(shown: Sequence[Hunk], hunks: Iterable[Hunk]) -> Iterable[Hunk]:

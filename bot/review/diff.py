@@ -127,6 +127,10 @@ def _cut(hunk: Hunk) -> Iterator[Hunk]:
         yield replace(hunk, old_start=lines[start].old, new_start=lines[start].new, body=body, heading=heading)
 
 
+def added_lines(hunks: Iterable[Hunk]) -> set[int]:
+    return {line.new for hunk in hunks for line in hunk.lines if line.tag == "+"}
+
+
 def numbered(line: Line) -> str:
     return f"{line.tag}{line.old if line.tag == '-' else line.new}|{visible(line.text)}"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from bot.review.change import Change
-from bot.review.diff import Hunk, diff_blobs
+from bot.review.diff import Hunk, added_lines, diff_blobs
 from bot.review.findings import Finding, Place, code_digest, squeezed
 from bot.review.skipping import is_code
 from bot.review.source import MAX_FILE_BYTES, SourceError, Tree
@@ -71,7 +71,7 @@ def _mapped(place: Place, change: Change, blob: str) -> tuple[tuple[int, int] | 
         count = len(change.lines(blob))  # the old version is gone, so any line may be the one
         return ((place.line, place.end_line) if place.end_line <= count else None), range(1, count + 1)
     lines = [line for hunk in hunks for line in hunk.lines]
-    added = {line.new for line in lines if line.tag == "+"}
+    added = added_lines(hunks)
     removed = {line.old: line.new for line in lines if line.tag == "-"}
     landed = []
     for old in range(place.line, min(place.end_line, place.line + 1000) + 1):
@@ -109,8 +109,7 @@ def _in_another_file(place: Place, change: Change, least_alike: int) -> tuple[st
             if line.tag == "+" and code_digest([each.text for each in lines[index : index + length]]) == place.code
         }
         if copies and earlier:
-            pushed = diff_blobs(file.path, change.source.blob(earlier), change.source.blob(blob))
-            copies &= {line.new for hunk in pushed for line in hunk.lines if line.tag == "+"}
+            copies &= added_lines(diff_blobs(file.path, change.source.blob(earlier), change.source.blob(blob)))
         for first in sorted(copies, key=lambda first: abs(first - place.line))[:MOST_COPIES]:
             homes.append((len(neighbours & _around(change.lines(blob), first, length)), file.path, first))
     best = max(homes, key=lambda home: home[0], default=None)
