@@ -13,7 +13,7 @@ from bot.server.app import create_app
 from bot.server.database import Database
 from bot.server.tables import calls
 from bot.settings import Settings
-from tests.pages.sample import seed
+from tests.server.pages.sample import seed
 
 PASSWORD = "a-password-for-the-benchmark"
 REPOSITORIES = 200

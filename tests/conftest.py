@@ -11,12 +11,16 @@ from hypothesis import settings as hypothesis_settings
 
 from bot.agent import Model
 from bot.cli.main import main
+from bot.code.git import Git, GitSource
 from bot.github.api import Api, Connections
-from bot.github.auth import FixedToken
+from bot.github.app.auth import FixedToken
 from bot.github.events import request_of
-from bot.github.handle import handle
-from bot.github.host import Host, News
-from bot.review.config import Config
+from bot.masking import Masker
+from bot.pulls.handle import handle
+from bot.pulls.runtime import Host, News
+from bot.review.config.keys import Config
+from bot.review.pipeline import Assignment, read, review
+from bot.review.reviewer import Reviewer
 from bot.settings import load_settings
 from tests.fakes import processes
 from tests.fakes.checkout import Checkout
@@ -167,3 +171,38 @@ def checkout(tmp_path, monkeypatch):
     checkout.write(BROKEN)
     monkeypatch.chdir(checkout.folder)
     return checkout
+
+
+@pytest.fixture
+def git(tmp_path):
+    return Checkout(tmp_path / "repository")
+
+
+@pytest.fixture
+def assign(git):
+    """The assignment for two commits of a real repository: these files, and then these edits."""
+    sources = []
+
+    def assign(files, edits, base=None):
+        base, head = base or git.commit(files), git.commit(edits)
+        sources.append(GitSource(Git(git.folder), base, head))
+        return Assignment(sources[-1], base)
+
+    yield assign
+    for source in sources:
+        source.close()
+
+
+@pytest.fixture
+def change_of(assign):
+    return lambda files, edits, **config: read(assign(files, edits), Config(**config))[0]
+
+
+@pytest.fixture
+def reviewed(assign, model, no_waits):
+    def reviewed(files, edits, **config):
+        state = review(assign(files, edits), Reviewer(load_settings(), Config(**config), model, Masker()))
+        state.mark_announced()
+        return state
+
+    return reviewed

@@ -29,6 +29,11 @@ class ModelFault(Exception):
         self.outcome = outcome  # of the conversation, if the fault is not passing
         self.retry_after = retry_after
 
+    @property
+    def is_transient(self) -> bool:
+        """Whether another try may succeed. `passing` is its released name, which callers may still use."""
+        return self.passing
+
 
 _LASTING = {
     401: "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own",

@@ -15,7 +15,7 @@ import click
 from bot.cli.exits import OK, UsageProblem, exit_on_wrong_use, exit_status
 
 if TYPE_CHECKING:
-    from bot.github.host import Handled
+    from bot.pulls.runtime import Handled
 
 NO_SECRETS = (
     "GitHub gives this run no secrets, because it comes from a fork or from Dependabot, so nothing was reviewed. "
@@ -49,11 +49,11 @@ def _handle_event() -> "Handled":
     from bot.cli.interrupts import abandon_on_signal
     from bot.cli.progress import Progress
     from bot.github.api import GitHubError
-    from bot.github.auth import token_api
+    from bot.github.app.auth import token_api
     from bot.github.events import request_of
-    from bot.github.handle import decline, handle
-    from bot.github.host import Handled, Host
     from bot.logs import configure_logging
+    from bot.pulls.handle import decline, handle
+    from bot.pulls.runtime import Handled, Host
     from bot.review.reviewer import connect_model, default_config
     from bot.settings import load_settings
 

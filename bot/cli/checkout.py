@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from bot.cli.exits import UsageProblem
-from bot.cli.git import Git, GitSource
+from bot.code.git import Git, GitSource
+from bot.code.source import SourceError
 from bot.review.context import Context
 from bot.review.pipeline import Assignment
-from bot.review.source import SourceError
 
 USUAL_BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 

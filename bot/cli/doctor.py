@@ -14,6 +14,6 @@ def doctor(live: bool) -> None:
 
     Exit status: 0 reviews can run, even with warnings; 2 something stops them.
     """
-    from bot.cli.checkup.run import run
+    from bot.checkup.run import run
 
     sys.exit(run(live))

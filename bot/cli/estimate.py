@@ -5,11 +5,11 @@ from typing import Any
 
 from bot.agent import PriceTable
 from bot.masking import printable
-from bot.review.checklist import counted
-from bot.review.config import Config
-from bot.review.coverage import scope_of
+from bot.plural import counted
+from bot.review.config.keys import Config
 from bot.review.pipeline import Assignment, read
-from bot.review.plan import expected_usd, headroom_usd, largest_affordable, plan, verifiers_share
+from bot.review.planning.coverage import scope_of
+from bot.review.planning.parts import expected_usd, headroom_usd, largest_affordable, plan, verifiers_share
 from bot.review.reviewer import tightest_limit
 from bot.settings import Settings
 

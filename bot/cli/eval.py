@@ -33,7 +33,7 @@ def evaluate(**options: Any) -> None:
 
     Exit status: 0 every review is complete; 2 wrong usage, settings or cases; 3 some are partial or unfinished.
     """
-    from bot.cli.evaluation.run import Options, run
+    from bot.evaluation.run import Options, run
 
     with exit_on_wrong_use():
         sys.exit(run(Options(**options)))

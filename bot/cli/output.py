@@ -5,8 +5,9 @@ import textwrap
 from typing import Any
 
 from bot.masking import printable
-from bot.review.checklist import counted, headline
-from bot.review.findings import Finding
+from bot.plural import counted
+from bot.pulls.checklist.render import headline
+from bot.review.findings.finding import Finding
 from bot.review.state import Run, State
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from bot import __version__
-from bot.review.diff import digest
-from bot.review.findings import Finding
+from bot.code.diff import digest
+from bot.review.findings.finding import Finding
 from bot.review.state import Run, State
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}

@@ -21,25 +21,25 @@ from bot.cli.interrupts import abandon_on_signal
 from bot.cli.output import as_json, as_text, public_status
 from bot.cli.progress import Progress
 from bot.cli.sarif import as_sarif
+from bot.code.globs import exactly
+from bot.code.source import NO_OBJECT, SourceError
 from bot.github.access import Access
 from bot.github.api import GitHubError
-from bot.github.auth import token_api
-from bot.github.background import context_of
+from bot.github.app.auth import token_api
 from bot.github.checks import Checks
 from bot.github.events import Request
-from bot.github.handle import handle
-from bot.github.host import Host
 from bot.github.pull import read_pull
 from bot.github.repo_config import check_proposed, read_base_branch
-from bot.github.reviewing import Wish
 from bot.github.source import GitHubSource
 from bot.logs import configure_logging
-from bot.review.config import Config
-from bot.review.config_file import ConfigFile, config_at
-from bot.review.globs import exactly
+from bot.pulls.background import context_of
+from bot.pulls.handle import handle
+from bot.pulls.reviewing import Wish
+from bot.pulls.runtime import Host
+from bot.review.config.file import ConfigFile, config_at
+from bot.review.config.keys import Config
 from bot.review.pipeline import Assignment, review
 from bot.review.reviewer import Reviewer, connect_model, default_config
-from bot.review.source import NO_OBJECT, SourceError
 from bot.review.state import Run, State
 from bot.settings import Settings, load_terminal_settings, variable_of
 

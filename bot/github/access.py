@@ -17,7 +17,7 @@ class Access:
             try:
                 answer = self._api.get(f"/repos/{self._repo}/collaborators/{quote(login, safe='')}/permission")
             except GitHubError as error:
-                if error.passing or error.status not in (403, 404):
+                if error.is_transient or error.status not in (403, 404):
                     raise
                 answer = {}
             self._known[login] = answer.get("permission") in ("admin", "write")

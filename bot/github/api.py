@@ -14,6 +14,7 @@ import requests
 from github.Requester import Requester
 
 from bot import __version__
+from bot.pulls.forge import ForgeError
 from bot.settings import Settings
 
 Json = dict[str, Any]
@@ -22,14 +23,12 @@ LONGEST_WAIT = 65  # seconds; a longer rate limit is the caller's to wait out
 log = logging.getLogger(__name__)
 
 
-class GitHubError(Exception):
-    """Its text names no host, so it may be posted."""
-
-    def __init__(self, message: str, status: int = 0, passing: bool = False, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.passing = passing
-        self.retry_after = retry_after  # set for a rate limit
+class GitHubError(ForgeError):
+    def __init__(
+        self, message: str, status: int = 0, *, is_transient: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message, is_transient=is_transient, retry_after=retry_after)
+        self.status = status  # HTTP's, or 0 if GitHub gave no answer
 
 
 class Credential(Protocol):
@@ -64,11 +63,11 @@ class Connections:
         except requests.exceptions.SSLError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise GitHubError("GitHub's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE") from error
-            raise GitHubError("the TLS connection to GitHub failed", passing=True) from error
+            raise GitHubError("the TLS connection to GitHub failed", is_transient=True) from error
         except requests.exceptions.InvalidHeader:
             raise GitHubError("the GitHub token holds a character that no token has", 401) from None
         except requests.RequestException as error:
-            raise GitHubError("the connection to GitHub failed", passing=True) from error
+            raise GitHubError("the connection to GitHub failed", is_transient=True) from error
         except (RuntimeError, AssertionError) as error:  # how PyGithub refuses a URL
             raise GitHubError("GitHub pointed to another host: check GITHUB_API_URL") from error
         self._idle.put(requester)
@@ -121,7 +120,9 @@ class Api:
             kind = errors[0].get("type") if errors else None
             status = {"NOT_FOUND": 404, "FORBIDDEN": 403}.get(kind or "", 0)
             log.info("GraphQL refused a query: %.300s", errors)
-            raise GitHubError(_meaning(status) if status else "GitHub could not answer a query", status, not status)
+            raise GitHubError(
+                _meaning(status) if status else "GitHub could not answer a query", status, is_transient=not status
+            )
         return answer["data"]
 
     def write(self, verb: str, path: str, body: Json | None = None, stored: Callable[[], Any] | None = None) -> Any:
@@ -152,7 +153,7 @@ class Api:
                     token = renewed
                     continue
                 wait = 0.25 * 2**tries if error.retry_after is None else error.retry_after
-                if not error.passing or wait > LONGEST_WAIT:
+                if not error.is_transient or wait > LONGEST_WAIT:
                     raise
                 if tries < TRIES:
                     sleep(wait)
@@ -178,9 +179,9 @@ def _checked(response: Response, verb: str) -> Response:
             wait = float(headers["retry-after"])
         elif exhausted and headers.get("x-ratelimit-reset", "").isdigit():
             wait = max(1, float(headers["x-ratelimit-reset"]) - time() + 1)
-        raise GitHubError("GitHub's rate limit is reached", status, passing=True, retry_after=wait)
+        raise GitHubError("GitHub's rate limit is reached", status, is_transient=True, retry_after=wait)
     if status >= 500 or (status == 422 and "internal error" in str(errors)):
-        raise GitHubError(f"GitHub is unavailable ({status})", status, passing=True)
+        raise GitHubError(f"GitHub is unavailable ({status})", status, is_transient=True)
     if status >= 300 and not (status == 302 and verb == "GET"):
         log.info("GitHub answered %s: %.300s", status, data)
         raise GitHubError(_meaning(status), status)

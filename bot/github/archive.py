@@ -12,8 +12,8 @@ from typing import IO, Any, cast
 import requests
 import urllib3
 
+from bot.code.source import MAX_FILE_BYTES
 from bot.github.api import Api, GitHubError
-from bot.review.source import MAX_FILE_BYTES
 
 MAX_ARCHIVE_BYTES = 400_000_000  # unpacked
 MAX_ARCHIVE_SECONDS = 120

@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.github.api import Api, GitHubError, Json
 from bot.github.events import CHECK_NAME
 from bot.review.context import Passage
-from bot.review.findings import Severity
+from bot.review.findings.finding import Severity
 from bot.review.state import State, Status
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Checks:
             pages = self._api.pages(f"/repos/{self._repo}/commits/{self.head}/check-runs", 10, filter="all")
             self.runs = sorted((run for page in pages for run in page["check_runs"]), key=lambda run: run["id"])
         except GitHubError as error:
-            if error.passing and required:
+            if error.is_transient and required:
                 raise
             log.info("going on without the head's check runs: %s", error)
 
@@ -112,7 +112,7 @@ class Checks:
         try:
             return dict(self._api.write(verb, f"/repos/{self._repo}/{path}", body, stored if key else None))
         except GitHubError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             log.info("going on without a check run: %s", error)
             return None

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from bot.github.commands import commands_in
-from bot.review.findings import Sha
-from bot.review.packing import CHECKLIST_MARKER
+from bot.pulls.checklist.markers import CHECKLIST_MARKER
+from bot.pulls.commands.parse import commands_in
+from bot.review.records import Sha
 
 CHECK_NAME = "Checkrein"
 Kind = Literal[

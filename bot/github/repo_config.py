@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from bot.code.source import Source
 from bot.github.api import Api, Json
 from bot.github.pull import Pull
-from bot.review.config import CONFIG_PATHS, Config
-from bot.review.config_file import (
+from bot.review.config.file import (
     MAX_CONFIG_BYTES,
     NOT_TEXT,
     TOO_LARGE,
@@ -14,7 +14,7 @@ from bot.review.config_file import (
     read_config,
     unreadable_config,
 )
-from bot.review.source import Source
+from bot.review.config.keys import CONFIG_PATHS, Config
 
 _BLOB = "{ ... on Blob { text byteSize } }"
 _QUERY = f"""query($owner: String!, $name: String!, $tip: String!, $yml: String!, $yaml: String!) {{

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, TypeVar
 
+from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
+from bot.concurrency import parallel_map
 from bot.github.api import Api, GitHubError, Json
 from bot.github.archive import MAX_ARCHIVE_BYTES, blobs_in_archive
 from bot.github.pull import Pull
-from bot.review.source import Comparison, Entry, SourceError, Touched, Tree
-from bot.review.threads import side_by_side
 
 COMPARE_LISTS, PULL_LISTS = 300, 3000  # the most files that each endpoint names
 MOST_SUBTREES = 60  # requests to complete a truncated tree
@@ -78,7 +78,7 @@ class GitHubSource:
         try:
             return self._api.get(f"/repos/{self._pull.repo}/{path}", **parameters)
         except GitHubError as error:
-            raise SourceError(str(error), error.passing, error.retry_after) from error
+            raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
 
     def _keep(self, sha: str, content: bytes) -> None:
         with self._lock:
@@ -131,12 +131,12 @@ class GitHubSource:
             try:
                 return [*map(_touched, self._get(f"pulls/{self._pull.number}/files", per_page=100, page=number))]
             except SourceError as error:  # GitHub refuses a diff that takes it too long
-                if error.passing:
+                if error.is_transient:
                     raise
                 return []
 
-        pages = side_by_side(page, range(1, -(-min(self._pull.changed_files, PULL_LISTS) // 100) + 1))
-        old, new = side_by_side(self.tree, (base, self.head))
+        pages = parallel_map(page, range(1, -(-min(self._pull.changed_files, PULL_LISTS) // 100) + 1))
+        old, new = parallel_map(self.tree, (base, self.head))
         listed = {file.path: file for file in files}
         for file in (file for each in pages for file in each):
             if new.blob_of(file.path) == file.blob or (new.truncated and file.path not in new.entries):

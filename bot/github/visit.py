@@ -4,22 +4,22 @@ import logging
 from functools import cached_property
 
 from bot.agent import Control
-from bot.github import reconcile
+from bot.concurrency import meanwhile
 from bot.github.access import Access
 from bot.github.api import Api, GitHubError
 from bot.github.checks import Checks
 from bot.github.events import Comment
-from bot.github.host import Handled, Host
 from bot.github.pull import Pull, read_pull
 from bot.github.repo_config import read_base_branch
 from bot.github.source import GitHubSource
-from bot.github.watch import Watch
-from bot.review.checklist import checklist
-from bot.review.findings import Finding
-from bot.review.packing import ANSWER_MARKER, fitted
+from bot.pulls.checklist import reconcile
+from bot.pulls.checklist.markers import ANSWER_MARKER, fitted
+from bot.pulls.checklist.render import checklist
+from bot.pulls.runtime import Handled, Host
+from bot.pulls.watch import Watch
+from bot.review.findings.finding import Finding
 from bot.review.reviewer import Reviewer, tightest_limit
 from bot.review.state import State
-from bot.review.threads import meanwhile
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ class Visit:
                 return
             except GitHubError as error:
                 is_anothers = error.status == 403 and old.author != self.pull.viewer
-                if error.passing or not (error.status == 404 or is_anothers):
+                if error.is_transient or not (error.status == 404 or is_anothers):
                     raise
         self._post(body, body.partition("\n")[0])
 

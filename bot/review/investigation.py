@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bot.agent import Event, Outcome
-from bot.review.change import Change
-from bot.review.coverage import Scope
-from bot.review.diff import Hunk
-from bot.review.finder import Finder
-from bot.review.findings import Finding, code_digest, worst_first
-from bot.review.plan import Part
+from bot.code.change import Change
+from bot.code.diff import Hunk
+from bot.concurrency import parallel_map
+from bot.review.findings.finding import Finding, code_digest, worst_first
+from bot.review.findings.tracking import could_affect, fix_was_reverted
+from bot.review.planning.coverage import Scope
+from bot.review.planning.parts import Part
+from bot.review.planning.schedule import PartResult, run_parts
 from bot.review.reviewer import Reviewer
-from bot.review.schedule import PartResult, run_parts
-from bot.review.threads import side_by_side
-from bot.review.tracking import could_affect, fix_was_reverted
-from bot.review.verifier import BATCH, Claim, Verifier
+from bot.review.roles.finder import Finder
+from bot.review.roles.verifier import BATCH, Claim, Verifier
 
 Item = TypeVar("Item")
 
@@ -51,7 +51,7 @@ class Investigation:
         """Those that stand, verified or not, and those that were refuted."""
         # The order is stable, so a resumed conversation's verdicts find their findings again.
         claims = [Claim(f"N{number}", finding) for number, finding in enumerate(worst_first(findings), 1)]
-        answers = side_by_side(
+        answers = parallel_map(
             lambda each: self.verifier.check(f"{name}-verify-{each[0]}", each[1]), enumerate(_batched(claims), 1)
         )
         verdicts = {id_: verdict for _, batch in answers for id_, verdict in batch.items()}
@@ -78,7 +78,7 @@ class Investigation:
             ]
             batches += [(batch, pushed) for batch in _batched(worst_first(affected))]
         reverted = [f for f in known if is_due and f.status == "fixed" and fix_was_reverted(f, self.change)]
-        side_by_side(lambda each: self._recheck_batch(*each), batches)
+        parallel_map(lambda each: self._recheck_batch(*each), batches)
         for finding in self.verify("reverted", [finding.model_copy() for finding in reverted])[0]:
             original = next(old for old in reverted if old.number == finding.number)
             original.reopen()

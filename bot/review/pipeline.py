@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bot.code.change import Change, read_change
+from bot.code.skipping import SkipRules
+from bot.code.source import Source
 from bot.review import report
-from bot.review.change import Change, read_change
-from bot.review.config import Config
-from bot.review.context import BaseFiles, Context, read_base_files
-from bot.review.coverage import Mode, Scope, scope_of
-from bot.review.finder import Finder
-from bot.review.findings import Finding, worst_first
+from bot.review.config.keys import Config
+from bot.review.config.rules import BaseFiles, read_base_files
+from bot.review.context import Context
+from bot.review.findings.finding import Finding, worst_first
+from bot.review.findings.tracking import follow
 from bot.review.investigation import Investigation
-from bot.review.plan import Part, largest_affordable, plan, verifiers_share
-from bot.review.prompting import render
-from bot.review.reading import Reader
+from bot.review.planning.coverage import Mode, Scope, scope_of
+from bot.review.planning.parts import Part, largest_affordable, plan, verifiers_share
+from bot.review.planning.progress import coverage_after
 from bot.review.reviewer import Reviewer
-from bot.review.skipping import SkipRules
-from bot.review.source import Source
+from bot.review.roles.finder import Finder
+from bot.review.roles.prompting import render
+from bot.review.roles.verifier import Verifier
 from bot.review.state import State
-from bot.review.tracking import follow
-from bot.review.verifier import Verifier
+from bot.review.tools.reading import Reader
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def review(assignment: Assignment, reviewer: Reviewer, before_spending: Callable
     work.recheck(state.findings, everything=assignment.mode != "new")
 
     report.add_findings(state, upheld + [finding for result in results for finding in result.upheld], change)
-    report.record_coverage(state, change, scope, results)
+    state.coverage = coverage_after(state.coverage, change, scope, results)
     report.record_summary(state, results, reviewer)
     state.run = report.describe_run(
         change, results, refuted + [f for result in results for f in result.refuted], reviewer

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 
 from bot.agent import Outcome
+from bot.code.change import Change
 from bot.masking import one_line
-from bot.review.change import Change
-from bot.review.coverage import Scope, after_run
-from bot.review.findings import Finding, worst_first
-from bot.review.plan import halve
+from bot.review.findings.finding import Finding, worst_first
+from bot.review.planning.coverage import Scope
+from bot.review.planning.progress import TOO_MUCH_AT_ONCE
+from bot.review.planning.schedule import PartResult
 from bot.review.reviewer import Reviewer
-from bot.review.schedule import PartResult
 from bot.review.state import MAX_SUMMARY, Gap, Refuted, Run, State, Status
-
-_TOO_MUCH_AT_ONCE = (Outcome.MAX_TURNS, Outcome.BUDGET, Outcome.TIME, Outcome.TRUNCATED, Outcome.REFUSED)
 
 
 def add_findings(state: State, found: Sequence[Finding], change: Change) -> None:
@@ -33,21 +31,6 @@ def add_findings(state: State, found: Sequence[Finding], change: Change) -> None
         state.findings.append(new)
 
 
-def record_coverage(state: State, change: Change, scope: Scope, results: Sequence[PartResult]) -> None:
-    before = state.coverage
-    finished = {hunk.fingerprint for result in results if result.outcome == Outcome.DONE for hunk in result.part.hunks}
-    left = [hunk for hunk in scope.hunks if hunk.fingerprint not in finished]
-    state.coverage = after_run(before, change, scope, finished)
-    state.coverage.part_limits = {h.path: before.part_limits[h.path] for h in left if h.path in before.part_limits}
-    state.coverage.stuck = [hunk.fingerprint for hunk in left if hunk.fingerprint in before.stuck]
-    for result in results:
-        if result.outcome in _TOO_MUCH_AT_ONCE and (
-            result.turns or result.outcome in (Outcome.TRUNCATED, Outcome.REFUSED)
-        ):
-            halve(state.coverage, result.part)
-    state.coverage.stuck = sorted(set(state.coverage.stuck))
-
-
 def record_summary(state: State, results: Sequence[PartResult], reviewer: Reviewer) -> None:
     if results and results[0].closing_text:
         state.summary = one_line(reviewer.mask(results[0].closing_text), MAX_SUMMARY)
@@ -57,7 +40,7 @@ def describe_run(change: Change, results: Sequence[PartResult], refuted: Sequenc
     gaps = {file.path: file.unreadable for file in change.reviewable if file.unreadable}
     for result in filter(lambda result: result.outcome != Outcome.DONE, results):
         reason, hunks = reviewer.explain(result.outcome, result.reason), result.part.hunks
-        if len(hunks) == 1 and result.outcome in _TOO_MUCH_AT_ONCE and result.turns:
+        if len(hunks) == 1 and result.outcome in TOO_MUCH_AT_ONCE and result.turns:
             reason = f"the hunk at line {hunks[0].new_start} could not be finished even alone: {reason}"
         gaps = dict.fromkeys(result.part.paths, reason) | gaps
     skipped = [Gap(path=file.path, reason=file.skipped) for file in change.files.values() if file.skipped]

@@ -7,10 +7,10 @@ from typing import Any
 
 from bot.agent import Agent, Budget, Control, Event, Ledger, Model, Outcome, PriceTable, Result, Tool, ToolResult
 from bot.masking import Masker
-from bot.review.config import Config
-from bot.review.config_file import strict_config
-from bot.review.grounding import Shown
-from bot.review.prompting import render
+from bot.review.config.file import strict_config
+from bot.review.config.keys import Config
+from bot.review.roles.prompting import render
+from bot.review.tools.grounding import Shown
 from bot.settings import Settings
 
 

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from bot.review.findings import MAX_REASON, MAX_RISK, Digest, Finding, Record, RepoPath, Severity, Sha, worst_first
+from bot.review.findings.finding import MAX_REASON, MAX_RISK, Finding, Severity, worst_first
+from bot.review.records import Digest, Record, RepoPath, Sha
 
 Status = Literal["complete", "partial", "failed", "skipped", "stopped", "superseded"]
 Sentence = Annotated[str, Field(max_length=1000)]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from bot.agent import Model
 from bot.github.api import Api
-from bot.github.auth import app_api
+from bot.github.app.auth import app_api
 from bot.logs import configure_logging
 from bot.masking import Masker
-from bot.review.config import Config
+from bot.review.config.keys import Config
 from bot.review.reviewer import connect_model, default_config
 from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server_settings
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from bot.github.events import Request
-from bot.github.host import Handled
+from bot.pulls.runtime import Handled
 from bot.server.database import Database
 from bot.server.tables import findings, jobs
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from bot.agent import Attempt, Cap, Usage
 from bot.agent.model import Reply
-from bot.github.host import News
+from bot.pulls.runtime import News
 from bot.review.reviewer import Journal
 from bot.server.database import Database
 from bot.server.jobs import Job

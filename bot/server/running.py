@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from bot.github.access import Access
 from bot.github.api import Api, GitHubError
-from bot.github.auth import InstallationToken
-from bot.github.commands import commands_in
+from bot.github.app.auth import InstallationToken
 from bot.github.events import Request
-from bot.github.handle import handle, report_unreadable
-from bot.github.host import Handled, Host
-from bot.github.obeying import acknowledge
+from bot.pulls.commands.obey import acknowledge
+from bot.pulls.commands.parse import commands_in
+from bot.pulls.handle import handle, report_unreadable
+from bot.pulls.runtime import Handled, Host
 from bot.server.credentials import Services
 from bot.server.jobs import Job, Jobs
 from bot.server.journal import StoredJournal
@@ -28,7 +28,7 @@ def run(job: Job, jobs: Jobs, services: Services) -> None:
     try:
         handled = _handle(job, journal, services)
     except GitHubError as error:
-        if error.passing and job.deferrals < len(DEFERRALS) + LAST_DEFERRALS:
+        if error.is_transient and job.deferrals < len(DEFERRALS) + LAST_DEFERRALS:
             seconds = max(error.retry_after or 0, DEFERRALS[job.deferrals] if job.deferrals < len(DEFERRALS) else 3600)
             log.warning("%s; trying again in %d s", error, seconds)
             return jobs.defer(job, seconds)

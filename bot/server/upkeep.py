@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from bot.github import deliveries
 from bot.github.api import GitHubError
+from bot.github.app import deliveries
 from bot.server.credentials import Services
 from bot.server.jobs import Jobs
 from bot.server.tables import calls, checkpoints, jobs
@@ -45,7 +45,7 @@ class Upkeep:
                 try:
                     deliveries.redeliver(app, attempts[0])
                 except GitHubError as error:
-                    if error.passing:
+                    if error.is_transient:
                         raise
                     log.warning("GitHub will not redeliver it: %s", error)
         self._caught_up_to = min([now, *(deliveries.time_of(attempts[-1]) for attempts in wanted)])

@@ -12,7 +12,7 @@ import pytest
 from bot.agent import Agent, Budget, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
 from bot.agent.faults import fault_of
 from bot.github.api import GitHubError
-from bot.github.auth import token_api
+from bot.github.app.auth import token_api
 from bot.review.reviewer import connect_model
 from bot.settings import load_settings
 from tests.fakes.app import private_key

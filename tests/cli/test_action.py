@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.review.packing import unpack
+from bot.pulls.checklist.markers import unpack
 from tests.fakes.claude import Fail, Say
 from tests.fakes.repository import post
 from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, finder_does, in_turn
@@ -81,7 +81,7 @@ def test_it_catches_up_on_the_events_whose_runs_were_dropped(run, pr):
 
 
 def test_it_looks_for_a_stop_itself(run, pr, claude, monkeypatch):
-    monkeypatch.setattr("bot.github.watch.SHORTEST_POLL", 0)
+    monkeypatch.setattr("bot.pulls.watch.SHORTEST_POLL", 0)
     claude.script = Meanwhile(lambda: pr.comment("/review stop"))
     run(pr.opened(), action=True)
     assert pr.verdict == ("Stopped", "cancelled")

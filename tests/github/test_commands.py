@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.github.commands import VERBS, Command, commands_in
+from bot.pulls.commands.parse import VERBS, Command, commands_in
 from tests.fakes.claude import Say
 from tests.fakes.scripts import MENDED, ORDERS, in_turn
 

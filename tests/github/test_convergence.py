@@ -15,7 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from bot.review.findings import SEVERITIES
+from bot.review.findings.finding import SEVERITIES
 from tests.fakes.claude import Say
 
 PATHS = ["a.py", "b.py", "lib/c.py"]

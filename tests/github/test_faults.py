@@ -3,7 +3,7 @@ import time
 import pytest
 
 from bot.github.api import Api, Connections, GitHubError
-from bot.github.auth import InstallationToken, app_api
+from bot.github.app.auth import InstallationToken, app_api
 from bot.settings import load_settings
 from tests.fakes.processes import app_environment
 from tests.fakes.scripts import LAST_ITEM, RIGHT, Reviewing, modules

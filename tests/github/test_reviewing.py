@@ -1,7 +1,7 @@
 import gzip
 import tarfile
 
-from bot.review.packing import unpack
+from bot.pulls.checklist.markers import unpack
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import (
     BROKEN,

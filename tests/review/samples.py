@@ -1,5 +1,5 @@
-from bot.review.diff import digest
-from bot.review.findings import Finding, Place
+from bot.code.diff import digest
+from bot.review.findings.finding import Finding, Place
 
 SHA = "4e1a9c2" + "0" * 33
 

@@ -9,8 +9,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.review.config import Config
-from bot.review.config_file import read_config
+from bot.review.config.file import read_config
+from bot.review.config.keys import Config
 
 ROOT = Path(__file__).parents[2]
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -94,7 +94,7 @@ def test_any_text_is_read_or_named_as_a_mistake(pieces):
 
 
 def test_the_published_schema_is_the_models():
-    generated = subprocess.run([sys.executable, "-m", "bot.review.config_schema"], capture_output=True, check=True)
+    generated = subprocess.run([sys.executable, "-m", "bot.review.config.json_schema"], capture_output=True, check=True)
     assert json.loads(generated.stdout) == json.loads((ROOT / "checkrein.schema.json").read_text()), "run make schema"
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.review.suggestions import is_one_click
+from bot.review.findings.suggestions import is_one_click
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import (
     BROKEN,

@@ -1,5 +1,5 @@
-from bot.review.diff import Hunk, in_pieces
-from bot.review.plan import halve, plan
+from bot.code.diff import Hunk, in_pieces
+from bot.review.planning.parts import halve, plan
 from bot.review.state import Coverage
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import Reviewing, finder_does, modules

@@ -1,8 +1,8 @@
 import pytest
 
 from bot.agent import ToolError
-from bot.review.config import READ_TOOLS
-from bot.review.reading import Reader
+from bot.review.config.keys import READ_TOOLS
+from bot.review.tools.reading import Reader
 from tests.fakes.scripts import BROKEN, ORDERS, PROJECT, STOCK, modules
 
 LONG = {"long.txt": "".join(f"row {number}\n" for number in range(1, 1201))}

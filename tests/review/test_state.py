@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.review.checklist import checklist, ticks
-from bot.review.diff import digest
-from bot.review.packing import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, fitted, pack, unpack
+from bot.code.diff import digest
+from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, fitted, pack, unpack
+from bot.pulls.checklist.render import checklist, ticks
 from bot.review.state import Coverage, Run, State
 from tests.review.samples import SHA, finding
 

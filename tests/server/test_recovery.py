@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from bot.github import deliveries
-from bot.review.packing import unpack
+from bot.github.app import deliveries
+from bot.pulls.checklist.markers import unpack
 from bot.server.pages.record import record_of
 from bot.server.tables import calls
 from bot.server.upkeep import Upkeep

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from bot.review.findings import SEVERITIES
+from bot.review.findings.finding import SEVERITIES
 from bot.server.database import Database
 from bot.server.tables import findings
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from bot.review.findings import Finding, worst_first
+from bot.review.findings.finding import Finding, worst_first
 from bot.review.state import State
 from bot.server.database import Database
 from bot.server.pages.listing import COLUMNS

@@ -9,8 +9,8 @@ import secrets
 
 from flask import Blueprint, Response, abort, request, url_for
 
-from bot.github import manifest
 from bot.github.api import GitHubError
+from bot.github.app import manifest
 from bot.server.credentials import Credentials
 from bot.server.pages.rendering import POLICY, Templates, protect
 from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
@@ -75,7 +75,7 @@ class Setup:
         try:
             app = manifest.convert(self._credentials.settings, request.args.get("code", ""))
         except GitHubError as error:
-            advice = "Reload this page to try again." if error.passing else START_AGAIN
+            advice = "Reload this page to try again." if error.is_transient else START_AGAIN
             return self._templates.notice(502, "The App's credentials did not arrive", f"{error}.", advice)
         variables = {
             "GITHUB_APP_ID": app.id,

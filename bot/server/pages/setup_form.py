@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from bot.agent import ModelFault, ModelSetupError
-from bot.github.manifest import Manifest, is_this_machine
+from bot.github.app.manifest import Manifest, is_this_machine
 from bot.review.reviewer import connect_model
 from bot.settings import Settings
 

@@ -1,0 +1,69 @@
+"""One tiny real review, of a change that is held in memory and has one plain bug."""
+
+import hashlib
+
+from bot.agent import Model
+from bot.checkup.notes import Note
+from bot.code.source import Comparison, Entry, Touched, Tree
+from bot.plural import counted
+from bot.review.config.keys import Config
+from bot.review.context import Context
+from bot.review.pipeline import Assignment, review
+from bot.review.planning.parts import smallest_call_usd
+from bot.review.reviewer import Reviewer
+from bot.settings import Settings
+
+PATH = "average.py"
+BEFORE = b'def average(numbers):\n    """The arithmetic mean."""\n    return sum(numbers) / len(numbers)\n'
+AFTER = BEFORE.replace(b"len(numbers)", b"(len(numbers) - 1)")
+RESERVATIONS = 5  # with fewer, the model would be told to wrap up at once
+MAX_TURNS, MAX_MINUTES = 8, 5
+
+
+class _Sample:
+    """Each version's id serves as its commit and as its blob."""
+
+    def __init__(self) -> None:
+        self._versions = {hashlib.sha256(content).hexdigest(): content for content in (BEFORE, AFTER)}
+        self.base, self.head = self._versions
+
+    def compare(self) -> Comparison:
+        return Comparison(self.base, [Touched(PATH, "modified", PATH)])
+
+    def tree(self, commit: str) -> Tree:
+        return Tree({PATH: Entry(commit, size=len(self._versions[commit]))})
+
+    def blob(self, sha: str) -> bytes:
+        return self._versions[sha]
+
+    def preload(self, commit: str) -> None:
+        """Both versions are at hand already."""
+
+    def holds(self, sha: str) -> bool:
+        return True
+
+
+def check_live(settings: Settings, model: Model) -> Note:
+    usd = min(settings.max_budget_usd, RESERVATIONS * smallest_call_usd(model.price))
+    small = settings.model_copy(update={"max_budget_usd": usd, "max_turns": MAX_TURNS, "max_minutes": MAX_MINUTES})
+    sample = _Sample()
+    state = review(
+        Assignment(sample, sample.base, Context("Tidy the average")),
+        Reviewer(small, Config(), model, settings.masker()),
+    )
+    run = state.run
+    assert run
+    bill = f"{counted(run.turns, 'turn')}, ${run.cost_usd:.2f} of at most ${usd:.2f}"
+    if run.status != "complete":
+        return Note(
+            "problem" if run.status == "failed" or not run.turns else "warning",
+            f"A live review did not finish ({bill}): {run.unreviewed[0].reason}.",
+            "Mend that cause and try again. `checkrein review --trace FILE` records every step of a review.",
+        )
+    if not state.findings:
+        return Note(
+            "warning",
+            f"A live review finished, but missed the bug in its sample ({bill}).",
+            "Try a higher CHECKREIN_EFFORT or another CHECKREIN_MODEL; `checkrein eval` compares them.",
+        )
+    return Note("ok", f"A live review found the bug in its sample ({bill}).")

@@ -1,0 +1,68 @@
+"""Whether GitHub's events can reach the server, judged from GitHub's own records: the URL is never called."""
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
+
+from bot.checkup.notes import Note
+from bot.github.api import Json
+from bot.github.app.manifest import is_this_machine
+from bot.github.app.registration import Webhook
+
+_SET_URL = "On the App's settings page, make the webhook active, with the URL https://YOUR-SERVER/webhook."
+_WRONG_URL = "Check that the webhook URL is this server's, ends in /webhook, and is not redirected."
+_BY_STATUS = {
+    401: "Make GITHUB_WEBHOOK_SECRET and the App's webhook secret the same.",
+    403: "Let GitHub through the firewall or the proxy in front of the server.",
+    413: "Let the proxy in front of the server pass bodies of 25 MB.",
+    **dict.fromkeys((301, 302, 307, 308, 404, 405), _WRONG_URL),
+}
+_SERVER_DOWN = "Check that the server runs and GitHub can reach it. A running server asks for missed deliveries again."
+
+
+def check_webhook(webhook: Webhook) -> Iterator[Note]:
+    if not webhook.url:
+        yield Note("problem", "The App has no webhook URL, so no event is sent.", _SET_URL)
+        return
+    url = urlsplit(webhook.url)
+    shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # its user or query can be a secret
+    if is_this_machine(url.hostname or ""):
+        yield Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
+    elif _is_private(url.hostname or ""):
+        yield Note("warning", f"Only an Enterprise Server in the same network can reach {shown}.", _SET_URL)
+    elif not url.path.endswith("/webhook"):
+        yield Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
+    else:
+        yield Note("ok", f"Events are sent to {shown}.")
+    if not webhook.secret:
+        yield Note(
+            "problem",
+            "The webhook has no secret, so the server refuses every event.",
+            "Enter the value of GITHUB_WEBHOOK_SECRET on the App's settings page.",
+        )
+    if url.scheme != "https" or str(webhook.insecure_ssl) != "0":
+        yield Note(
+            "warning",
+            "Events are sent without verified TLS, so others may read them.",
+            "Use an https:// URL, and enable SSL verification on the App's settings page.",
+        )
+
+
+def check_deliveries(failed: Sequence[Sequence[Json]]) -> Iterator[Note]:
+    by_status = defaultdict(list)
+    for attempts in failed:
+        by_status[attempts[0]["status_code"]].append(attempts[0])
+    for status, attempts in by_status.items():
+        last, count = attempts[-1], f"{len(attempts)} recent {'delivery' if len(attempts) == 1 else 'deliveries'}"
+        text = f"{count} failed with {status or 'no answer'}, the last at {last['delivered_at']}: {last['status']}"
+        yield Note("warning", text, _BY_STATUS.get(status, _SERVER_DOWN))
+    if not failed:
+        yield Note("ok", "No recent delivery has failed.")
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return False

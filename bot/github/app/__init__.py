@@ -1,0 +1,1 @@
+"""The GitHub App itself: its credentials, its creation, its registration and its deliveries."""

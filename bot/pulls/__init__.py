@@ -1,0 +1,1 @@
+"""What happens on a pull request, whoever hosts it. `handle.handle` shows a whole request."""

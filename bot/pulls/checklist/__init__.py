@@ -1,0 +1,1 @@
+"""The one comment that shows a pull request's findings and stores its state."""

@@ -1,0 +1,1 @@
+"""`/review` commands: how a comment is read, and what each command does."""

@@ -1,0 +1,1 @@
+"""What is still unreviewed, how it is split into parts, and when each part runs."""

@@ -1,0 +1,1 @@
+"""The three conversations with the model: the finder, the verifier and the answerer."""

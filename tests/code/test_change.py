@@ -1,0 +1,175 @@
+import random
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.code.diff import diff_blobs, in_pieces, show
+from bot.code.source import Comparison, Touched
+from bot.review.config.keys import Config
+from bot.review.pipeline import read
+from bot.review.planning.coverage import scope_of
+from bot.review.planning.parts import plan
+from bot.review.state import Coverage
+from tests.fakes.github import lies_in_patch
+
+PATHS = ["a.py", "src/two words.py", "src/é#1.js", "tests/test_a.py", "notes.md", "poetry.lock", "vendor/lib.py"]
+ODD_LINES = [b"", b"}", b"crlf\r", b"form\x0cfeed", b"latin \xe9", b"-- a/f", b"++ b/f", b"@@ -1 +1 @@", b"\\ No"]
+
+
+def some_lines(dice, count):
+    return [dice.choice(ODD_LINES) if dice.random() < 0.2 else b"x = %d" % dice.getrandbits(30) for _ in range(count)]
+
+
+def random_change(dice):
+    before, after = {}, {}
+    for path in dice.sample(PATHS, 4):
+        old = some_lines(dice, dice.choice([0, 3, 40, 600]))
+        new = list(old)
+        for _ in range(dice.randrange(5)):
+            start = dice.randint(0, len(new))
+            new[start : start + dice.choice([0, 1, 30])] = some_lines(dice, dice.choice([0, 1, 5, 450]))
+        fate = dice.choice(["added", "removed", "renamed", "modified", "modified"])
+        if fate != "added":
+            before[path] = b"\n".join(old) + dice.choice([b"", b"\n"])
+        if fate != "removed":
+            after[f"moved/{path}" if fate == "renamed" else path] = b"\n".join(new) + dice.choice([b"", b"\n"])
+    nothing = dict.fromkeys([*PATHS, *(f"moved/{path}" for path in PATHS)])
+    return nothing | before, nothing | after
+
+
+def changed_lines(patch):
+    old = new = 0
+    for line in patch.split("\n"):
+        if header := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
+            old, new = map(int, header.groups())
+        elif line[:1] in ("+", "-", " "):
+            yield from [(line[0], new if line[0] == "+" else old, line[1:])] * (line[0] != " ")
+            old, new = old + (line[0] != "+"), new + (line[0] != "-")
+
+
+@settings(max_examples=30)
+@given(seed=st.integers(0, 2**32), largest=st.sampled_from([500, 10_000, 90_000]))
+def test_each_changed_line_is_in_one_part_or_skipped_and_each_anchor_lies_in_the_patch(git, assign, seed, largest):
+    dice = random.Random(seed)
+    assignment = assign(*random_change(dice))
+    source, compared, patches = assignment.source, assignment.source.compare(), {}
+    for file in compared.files:
+        old, new = source.tree(compared.base).blob_of(file.old_path), source.tree(source.head).blob_of(file.path)
+        empty = git.git("hash-object", "-w", "/dev/null")
+        patches[file.path] = "".join(git.output("diff", old or empty, new or empty).partition("@@ -")[1:])
+    hosted = [Touched(f.path, f.status, f.old_path, patch=dice.choice([patches[f.path], None])) for f in compared.files]
+    source.compare = lambda: Comparison(compared.base, hosted)
+
+    change, _ = read(assignment, Config())
+    planned = [
+        hunk for part in plan(scope_of(change, Coverage(), "new").hunks, Coverage(), largest) for hunk in part.hunks
+    ]
+
+    for path, patch in patches.items():
+        lines = [line for hunk in planned if hunk.path == path for line in hunk.lines if line.tag != " "]
+        shown = [(line.tag, line.new if line.tag == "+" else line.old, line.text) for line in lines]
+        is_skipped = path.endswith(".lock") or "vendor/" in path
+        assert bool(change.files[path].skipped) == is_skipped
+        assert sorted(shown) == ([] if is_skipped else sorted(changed_lines(patch)))
+        for first in range(1, 700, 3):
+            for side, name in (("head", "RIGHT"), ("base", "LEFT")):
+                if anchor := change.anchor(path, side, first, first + dice.choice([0, 2, 9])):
+                    assert lies_in_patch({"side": name, "start_line": anchor[0], "line": anchor[1]}, patch)
+
+
+def test_a_diff_is_shown_with_the_numbers_of_both_sides():
+    assert show(diff_blobs("f", b"a\nb\x0cc\r\nd\n", b"new\na\nd\n")) == "+1|new\n 2|a\n-2|b\x0cc\n 3|d"
+
+
+def test_an_edit_to_a_long_hunk_changes_only_its_own_piece():
+    lines = [b"line %d\n" % number for number in range(2000)]
+    before, after = (
+        {piece.fingerprint for piece in in_pieces(diff_blobs("f", b"", b"".join(version)))}
+        for version in (lines, [*lines[:700], b"inserted\n", *lines[700:]])
+    )
+    assert len(before) > 8 and len(after - before) == 1
+
+
+def test_identical_hunks_have_fingerprints_of_their_own():
+    block = b"".join(b"same %d\n" % number for number in range(10))
+    first, second = in_pieces(diff_blobs("f", block * 2, block.replace(b"5", b"five") * 2))
+    assert first.body == second.body and first.fingerprint != second.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "reason"),
+    [
+        ("web/package-lock.json", "{}\n", "lock file"),
+        ("node_modules/left/pad.js", "pad()\n", "vendored"),
+        ("api_pb2.py", "x = 1\n", "generated"),
+        ("bundle.css", "/* MIT */\n" + "a{b:c}" * 500, "minified"),
+        ("sly.js", "a();" * 500, None),
+        ("sly.cxx", b"// \0\nrun();\n", None),
+        ("com.acme.lock/src/Main.java", "class Main {}\n", None),
+        ("model.bin", b"\0\1\2", "binary"),
+        ("big.dat", f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n", "Git LFS pointer"),
+        ("sly.py", "# Code generated by a tool. DO NOT EDIT.\nrun()\n", None),
+        ("sly.js", b"// \0\nrun()\n", None),
+        ("empty.py", "", None),
+    ],
+)
+def test_what_is_skipped(change_of, path, content, reason):
+    file = change_of({}, {path: content}).files[path]
+    assert (file.skipped, bool(file.hunks)) == (reason, not reason)
+
+
+def test_only_the_base_branchs_attributes_skip_a_file(change_of):
+    marks = "old.py linguist-generated\n"
+    edits = {".gitattributes": f"{marks}new.py linguist-generated -diff\n", "old.py": "a\n", "new.py": "b\n"}
+    files = change_of({".gitattributes": marks}, edits).files
+    assert (files["old.py"].skipped, files["new.py"].skipped) == ("generated", None)
+
+
+def test_moving_code_into_a_skipped_folder_does_not_hide_it(change_of):
+    code = "".join(f"step({number})\n" for number in range(20))
+    change = change_of({"auth.py": code}, {"auth.py": None, "vendor/auth.py": f"{code}backdoor()\n"})
+    assert "backdoor()" in show(change.files["vendor/auth.py"].hunks)
+
+
+def test_the_config_ignores_files_and_brings_skipped_ones_back(change_of):
+    files = change_of({}, {"vendor/a.py": "a\n", "b.sql": "b\n"}, ignore=["*.{sql,csv}", "!vendor/**"]).files
+    assert (files["vendor/a.py"].skipped, files["b.sql"].skipped) == (None, "ignored by the config")
+
+
+def test_a_new_mode_and_a_link_are_reviewed_as_what_they_are(git, assign):
+    git.commit({"run.sh": "true\n"})
+    base = git.git("rev-parse", "HEAD")
+    (git.folder / "run.sh").chmod(0o755)
+    (git.folder / "link").symlink_to("/etc/passwd")
+    files = read(assign({}, {}, base), Config())[0].files
+    assert files["run.sh"].description == "modified, mode 100644 to 100755" and files["run.sh"].hunks
+    assert (files["link"].description, show(files["link"].hunks)) == ("added, symbolic link", "+1|/etc/passwd")
+
+
+def test_a_file_past_the_size_limit_is_named_and_the_review_is_partial(reviewed):
+    run = reviewed({}, {"huge.py": "x = 1\n" * 900_000}).run
+    assert run.status == "partial" and "larger than 5 MB" in run.unreviewed[0].reason
+
+
+def test_a_long_line_hides_no_edit_beside_it_and_an_old_bundle_is_skipped(change_of):
+    old = {"app.js": f'const LOGO = "{"A" * 4000}";\nreturn u.isAdmin;\n', "bundle.js": "a();" * 500}
+    files = change_of(old, {"app.js": old["app.js"].replace("u.isAdmin", "true"), "bundle.js": "b();" * 500}).files
+    assert [file.skipped for file in files.values()] == [None, "minified"]
+
+
+def test_an_attribute_does_not_reach_into_subfolders(change_of):
+    files = change_of(
+        {".gitattributes": "src/* linguist-generated\n"}, {"src/a.py": "a\n", "src/own/b.py": "b\n"}
+    ).files
+    assert [file.skipped for file in files.values()] == ["generated", None]
+
+
+def test_new_line_endings_are_named(change_of):
+    file = change_of({"run.sh": "echo hi\n"}, {"run.sh": "echo hi\r\n"}).files["run.sh"]
+    assert file.note == "line endings changed from LF to CRLF"
+
+
+def test_a_line_added_to_a_crlf_file_changes_no_endings(change_of):
+    assert change_of({"a.txt": "a\r\nb"}, {"a.txt": "a\r\nb\r\nc"}).files["a.txt"].note == ""

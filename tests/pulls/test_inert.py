@@ -1,0 +1,88 @@
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from bot.masking import printable
+from bot.pulls import inert
+from bot.pulls.checklist.markers import unpack
+from bot.pulls.checklist.render import checklist, ticks
+from bot.review.state import Gap, Refuted, Run, State
+from tests.review.samples import SHA, finding
+
+TRICKS = """@owner @org/team ![a](//a.example) [a](b) <img> </details> <!-- --> https://a.example www www.a.example
+    #12 /review ` `` ``` ~~~ ```suggestion \\ * _ | $ &commat; [ ] ( ) < > · F7 1. # = - a@evil.example""".split()
+TRICKS += ["- [x] ", "<!-- checkrein:checklist v1 ", " ", "\n", "\n\n", "\r", "    ", "\x1b[2J", "\0", "\ud800", "a"]
+hostile = st.lists(st.sampled_from(TRICKS) | st.characters(), max_size=12).map("".join)
+markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def tokens_of(text):
+    return [token for block in markdown.parse(text) for token in (block, *(block.children or []))]
+
+
+def assert_only_text(tokens):
+    """GitHub finds mentions, references and bare links in the text that is left after parsing."""
+    prose = "\0".join(token.content for token in tokens if token.type == "text")
+    unlinked = "\0".join(token.content for token in tokens if token.type == "text" and not token.level)
+    assert not re.search(r"@[\w-]|://|www\.", prose) and not re.search(r"#\d", unlinked)
+
+
+@settings(max_examples=300)
+@given(hostile)
+def test_any_text_parses_as_prose_and_code(text):
+    posted = inert.paragraphs(text)
+    tokens = tokens_of(posted)
+    kinds = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak", "code_inline", "fence"}
+    assert {token.type for token in tokens} <= kinds and not any(
+        token.info for token in tokens if token.type == "fence"
+    )
+    assert_only_text(tokens)
+    assert printable(posted) == posted and not re.search(r"(?m)^\s*(/review|<!--|- \[x\])", posted)
+
+
+@settings(max_examples=80)
+@given(hostile.map(printable))
+def test_no_text_changes_the_structure_of_a_checklist(text):
+    def rendered(said):
+        gaps, refuted = (
+            [Gap(path=f"a{said}", reason=said)],
+            Refuted(path=said or "a", line=1, severity="low", risk=said, evidence=said),
+        )
+        run = Run(
+            status="partial",
+            head=SHA,
+            unreviewed=gaps,
+            skipped=gaps,
+            files_skipped=1,
+            refuted=[refuted],
+            notes=[f"{said}."],
+        )
+        findings = [finding(1, risk=said, path=f"a{said}"), finding(2, status="dismissed", evidence=said)]
+        state = State(findings=findings, last_number=2, summary=f"{said}.", run=run)
+        body = checklist(state, "https://github.example/acme/store")
+        assert unpack(body) == state and len(re.findall(r"(?<!\\)<!--", body)) == 1
+        assert ticks(body) == {"F1": False, "F2": True}
+        return tokens_of(body)
+
+    def structure(tokens):
+        return [token.type for token in tokens if token.type not in ("text", "code_inline")]
+
+    assert structure(rendered(text)) == structure(rendered("plain"))
+    assert_only_text(rendered(text))
+
+
+def test_code_spans_and_names_stay_readable():
+    assert inert.inline("`a < b and @wraps` breaks max_turns") == "`a < b and @wraps` breaks max_turns"
+
+
+def test_a_fence_inside_a_suggestion_does_not_end_it():
+    (block,) = markdown.parse(inert.fenced("```py\nx\n````", "suggestion"))
+    assert (block.info, block.content) == ("suggestion", "```py\nx\n````\n")
+
+
+def test_no_delimiter_is_longer_than_github_parses():
+    ticks = "`" * 300
+    for posted in (inert.code(f"{ticks} @owner"), inert.inline(f"`a {ticks} @owner`"), inert.quiet_block(ticks)):
+        assert max(map(len, re.findall("`+", posted))) <= 80

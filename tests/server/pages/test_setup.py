@@ -1,0 +1,203 @@
+import html
+import json
+import re
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from bot.cli.serve import build_app
+from bot.data_folder import private_folder
+from bot.github.app import manifest
+from bot.server.credentials import Credentials
+from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
+from bot.settings import load_server_settings
+from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
+from tests.fakes.claude import KEY
+from tests.fakes.processes import app_environment
+from tests.server.pages.conftest import words
+from tests.server.pages.registration import CODE
+
+
+class Operator:
+    """Fills in the pages as a browser would."""
+
+    def __init__(self, app):
+        self.client, self.link = app.test_client(), app.config["SETUP_PATH"]
+
+    def submit(self, headers=None, **answers):
+        form = {"token": self.link.partition("=")[2], "public_url": "https://bot.example.com", "model_key": KEY}
+        page = self.client.post("/setup", data=form | answers, headers=headers)
+        if page.status_code == 200:
+            self.action = html.unescape(re.search(r'action="([^"]+)"', page.text)[1])
+            self.manifest = json.loads(html.unescape(re.search(r'name="manifest" value="([^"]+)"', page.text)[1]))
+            self.way_back = f"/setup/done?code={CODE}&state={parse_qs(urlsplit(self.action).query)['state'][0]}"
+        return page
+
+    def come_back(self):
+        return self.client.get(self.way_back)
+
+
+@pytest.fixture
+def operator(build, github):
+    return Operator(build(ANTHROPIC_API_KEY=""))
+
+
+@pytest.mark.parametrize(("host", "linked"), [("0.0.0.0", "127.0.0.1"), ("::", "[::1]"), ("box.test", "box.test")])
+def test_the_link_is_printed_on_a_line_of_its_own(build, capsys, host, linked):
+    app = build_app(host, 8123)
+    printed = capsys.readouterr().err
+    assert f"http://{linked}:8123{app.config['SETUP_PATH']}" in printed.split()
+    assert "GITHUB_APP_ID" in printed
+
+
+def test_a_server_with_an_app_has_no_set_up(build, tmp_path):
+    app = build(**app_environment())
+    assert (app.config["SETUP_PATH"], app.test_client().get("/setup").status_code) == (None, 404)
+    assert not (tmp_path / "data/setup-token").exists()
+
+
+def test_nobody_without_the_link_gets_in(operator):
+    paths = ("/setup", "/setup?token=", "/setup?token=é", "/setup/done", f"/setup/done?code={CODE}&state=")
+    assert {operator.client.get(path).status_code for path in paths} == {403}
+    assert operator.submit(token="wrong").status_code == 403
+
+
+def test_the_way_back_opens_nothing_in_another_browser(operator, github):
+    operator.submit()
+    assert operator.client.application.test_client().get(operator.way_back).status_code == 403
+    assert not github.converted
+
+
+def test_credentials_are_saved_owner_only_and_shown_once(operator, tmp_path):
+    confirmation = operator.submit(wants_dashboard="on")
+    assert KEY not in confirmation.text + str(confirmation.headers)
+    assert (tmp_path / "data/setup-draft").stat().st_mode & 0o077 == 0
+    done, saved = operator.come_back(), load_server_settings()
+    assert (saved.github_app_id, saved.private_key()) == (APP_ID, private_key())
+    assert saved.anthropic_api_key.get_secret_value() == KEY
+    assert f"GITHUB_WEBHOOK_SECRET= {WEBHOOK_SECRET}" in words(done) and done.headers["Cache-Control"] == "no-store"
+    assert (tmp_path / "data/credentials.env").stat().st_mode & 0o077 == 0
+    assert not list((tmp_path / "data").glob("setup-*"))
+    assert (operator.come_back().status_code, operator.client.get(operator.link).status_code) == (404, 404)
+    assert operator.client.get("/", auth=("", saved.admin_token.get_secret_value())).status_code == 200
+
+
+def test_the_shown_variables_start_a_server_with_no_disk(operator, build, tmp_path):
+    operator.submit()
+    shown = dict(re.findall(r"([A-Z_]+)= (\S+)", words(operator.come_back())))
+    assert build(**shown, CHECKREIN_DATA_DIR=str(tmp_path / "new")).config["SETUP_PATH"] is None
+    assert load_server_settings().private_key() == private_key()
+
+
+def test_empty_lines_of_an_env_file_do_not_hide_what_was_saved(operator, tmp_path):
+    (tmp_path / ".env").write_text("GITHUB_APP_ID=\nGITHUB_PRIVATE_KEY=\nANTHROPIC_API_KEY=\n")
+    operator.submit()
+    assert "needs no restart" in words(operator.come_back())
+    assert load_server_settings().missing_for_app() == []
+
+
+def test_another_worker_can_finish_what_one_began(operator, build):
+    other = build().test_client()
+    operator.submit()
+    other.set_cookie("checkrein_setup", operator.client.get_cookie("checkrein_setup").value)
+    assert other.get(operator.way_back).status_code == 200
+    assert operator.client.get(operator.link).status_code == 404
+
+
+def test_the_manifest_asks_for_the_least(operator, github):
+    operator.submit()
+    asked = operator.manifest
+    assert operator.action.startswith(f"{github.url}/settings/apps/new?state=")
+    assert (asked["public"], asked["hook_attributes"]["url"]) == (False, "https://bot.example.com/webhook")
+    assert (asked["default_permissions"], tuple(asked["default_events"])) == (manifest.PERMISSIONS, manifest.EVENTS)
+    assert asked["default_permissions"]["contents"] == "read"
+    operator.submit(resolves_threads="on", organisation="@" + "a" * 39)
+    assert operator.manifest["default_permissions"]["contents"] == "write"
+    assert f"/organizations/{'a' * 39}/settings/apps/new" in operator.action and len(operator.manifest["name"]) == 34
+
+
+def test_behind_a_tunnel_github_sends_the_browser_back_to_where_it_was(operator):
+    form = operator.client.get(operator.link, headers={"Host": "tunnel.example.com"})
+    assert 'value="https://tunnel.example.com"' in form.text
+    page = operator.submit(headers={"Origin": "https://tunnel.example.com"})
+    assert operator.manifest["redirect_url"] == "https://tunnel.example.com/setup/done"
+    assert {"Secure", "HttpOnly"} <= set(page.headers["Set-Cookie"].split("; "))
+
+
+@pytest.mark.parametrize(
+    ("answers", "said"),
+    [
+        ({"model_key": "sk-ant-revoked"}, "refused the credentials"),
+        ({"model_key": "sk-ant-…"}, "a character that no key has"),
+        ({"model_key": ""}, "Give an API key"),
+        ({"public_url": "http://localhost:8000"}, "start a tunnel"),
+        ({"organisation": "../<b>"}, "as it stands in the organisation's URL"),
+    ],
+)
+def test_a_wrong_answer_is_named_before_any_app_is_made(operator, answers, said):
+    page = operator.submit(**answers)
+    assert page.status_code == 422 and said in words(page)
+    assert 'name="manifest"' not in page.text and KEY not in page.text and "../<b>" not in page.text
+
+
+def test_public_urls_are_taken_as_people_paste_them():
+    pasted = ("a.example", " https://a.example/ ", "https://a.example/webhook", "https://a.example/setup?token=x")
+    assert {SetupForm.read({"public_url": url}).public_url for url in pasted} == {"https://a.example"}
+    wrong = ("", "ftp://a.example", "https://[", "https://a.example:x", "https://u:p@a.example", "https://a b")
+    assert all(map(url_problem, (*wrong, "http://127.0.0.2", "http://[::1]", "http://app.localhost")))
+
+
+def test_no_key_is_asked_for_when_the_server_has_credentials(build, github):
+    operator = Operator(build())
+    assert 'name="model_key"' not in operator.client.get(operator.link).text
+    assert operator.submit(model_key="").status_code == 200
+    assert "ANTHROPIC_API_KEY" not in operator.come_back().text
+    for provider in ("bedrock", "vertex"):
+        assert not needs_model_key(
+            load_server_settings().model_copy(update={"provider": provider, "anthropic_api_key": None})
+        )
+
+
+def test_a_refused_key_from_the_environment_must_be_mended_there_or_go_unchecked(build, github):
+    operator = Operator(build(ANTHROPIC_API_KEY="sk-ant-revoked"))
+    assert "mend it there and restart" in words(operator.submit())
+    assert "Not checked" in words(operator.submit(skips_model_check="on"))
+
+
+def test_an_outage_of_github_costs_only_a_reload(operator, github):
+    operator.submit()
+    github.fail("conversions")
+    assert "Reload this page" in words(operator.come_back())
+    assert operator.come_back().status_code == 200
+
+
+def test_a_used_code_says_how_to_start_again(operator, github):
+    operator.submit()
+    github.converted = True
+    assert "Open the set-up link again" in words(operator.come_back())
+    assert operator.client.get(operator.link).status_code == 200
+
+
+def test_an_app_with_no_webhook_secret_gets_one(operator, github):
+    github.webhook_secret = None
+    operator.submit()
+    operator.come_back()
+    assert github.webhook_secret == load_server_settings().github_webhook_secret.get_secret_value()
+
+
+def test_credentials_that_cannot_be_saved_are_still_shown(operator, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    operator.submit()
+    monkeypatch.setattr("os.fsync", full_disk)
+    done = words(operator.come_back())
+    assert "No space left on device" in done and f"GITHUB_APP_ID= {APP_ID}" in done
+
+
+@pytest.mark.parametrize("secret", ["${HOME}", "$${a:-b}${", "a\"b'c #d", "a\\nb\\", "é\U0001f600\x01", "a\r\nb\tc"])
+def test_odd_characters_survive_saving(secret):
+    private_folder((settings := load_server_settings()).data_dir)
+    Credentials(settings).save({"GITHUB_WEBHOOK_SECRET": secret, "GITHUB_APP_ID": "1"})
+    saved = load_server_settings()
+    assert (saved.github_webhook_secret.get_secret_value(), saved.github_app_id) == (secret, "1")
