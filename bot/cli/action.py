@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bot.cli.exits import OK, UsageProblem, exit_on_wrong_use, exit_status
+from bot.cli.exits import OK, exit_on_wrong_use, exit_status
+from bot.usage import UsageProblem
 
 if TYPE_CHECKING:
     from bot.pulls.runtime import Handled

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bot.cli.exits import UsageProblem
 from bot.code.git import Git, GitSource
 from bot.code.source import SourceError
 from bot.review.context import Context
 from bot.review.pipeline import Assignment
+from bot.usage import UsageProblem
 
 USUAL_BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 

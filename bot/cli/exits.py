@@ -7,16 +7,14 @@ from contextlib import contextmanager
 import click
 
 from bot.masking import one_line
+from bot.usage import UsageProblem
 
 OK, FINDINGS, WRONG_USE, INCOMPLETE = 0, 1, 2, 3
 
 
-class UsageProblem(Exception):
-    """One line that says what to mend."""
-
-
 @contextmanager
 def exit_on_wrong_use() -> Iterator[None]:
+    """Turns a wrong setting or argument into one line and the exit status for wrong use."""
     from bot.agent import ModelSetupError
     from bot.settings import SettingsError
 

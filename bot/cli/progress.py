@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from bot.agent import Attempt, Event, Outcome, Replying, Result, Retry, ToolCall, ToolResult, TurnUsage
-from bot.cli.exits import UsageProblem
 from bot.masking import Masker, one_line
 from bot.review.reviewer import Journal
+from bot.usage import UsageProblem
 
 
 def say(text: str) -> None:

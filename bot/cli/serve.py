@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from bot.cli.exits import UsageProblem, exit_on_wrong_use
+from bot.cli.exits import exit_on_wrong_use
+from bot.usage import UsageProblem
 
 INVITATION = """
 Checkrein has no GitHub App yet. To create one, open this link. Keep it to yourself: it works until the App exists.

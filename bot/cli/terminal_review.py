@@ -16,7 +16,7 @@ import click
 from bot.agent import Control
 from bot.cli.checkout import local_work
 from bot.cli.estimate import estimate
-from bot.cli.exits import OK, WRONG_USE, UsageProblem, exit_status
+from bot.cli.exits import OK, WRONG_USE, exit_status
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.output import as_json, as_text, public_status
 from bot.cli.progress import Progress
@@ -42,6 +42,7 @@ from bot.review.pipeline import Assignment, review
 from bot.review.reviewer import Reviewer, connect_model, default_config
 from bot.review.state import Run, State
 from bot.settings import Settings, load_terminal_settings, variable_of
+from bot.usage import UsageProblem
 
 _PULL = re.compile(
     r"(?:https?://[\w.:-]+/)?([\w.-]{1,100}/[\w.-]{1,100})(?:#|/pull/)([1-9]\d{0,8})(?:[/?#].*)?", re.ASCII

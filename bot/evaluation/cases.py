@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from bot.cli.exits import UsageProblem
 from bot.code.source import Side
 from bot.review.records import LineNumber
+from bot.usage import UsageProblem
 
 
 def _plain(text: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from bot.cli.exits import UsageProblem, exit_status
+from bot.cli.exits import exit_status
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.progress import say
 from bot.code.source import SourceError
@@ -28,6 +28,7 @@ from bot.review.config.file import strict_config
 from bot.review.planning.parts import carries_one_call
 from bot.review.reviewer import connect_model, default_config
 from bot.settings import Settings, load_terminal_settings
+from bot.usage import UsageProblem
 
 MOST_MISTAKES = 20
 

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from bot.agent import Attempt, Control
-from bot.cli.exits import UsageProblem
 from bot.evaluation.total import TotalBudget
 from bot.review.reviewer import Journal
+from bot.usage import UsageProblem
 
 LONGEST_RETRY = 0.5  # seconds; a budget that waits asks again sooner than this
 _ATTEMPT = TypeAdapter(Attempt)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from bot.agent import Attempt
-from bot.cli.exits import UsageProblem
 from bot.evaluation.cases import Defect, read_cases
 from bot.evaluation.scoring import f1, match, share
 from bot.evaluation.store import CaseJournal, Store
 from bot.evaluation.total import TotalBudget
 from bot.evaluation.trial import Reported
+from bot.usage import UsageProblem
 from tests.fakes.checkout import Checkout
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import (
