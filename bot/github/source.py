@@ -1,77 +1,74 @@
 """A pull request's code, from GitHub. Files are fetched by blob id from the base repository, a fork's too."""
 
 import base64
+import math
 import os
 import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
 from bot.concurrency import parallel_map
 from bot.github.api import Api, GitHubError, Json
-from bot.github.archive import MAX_ARCHIVE_BYTES, blobs_in_archive
+from bot.github.archive import ArchiveLimits, blobs_in_archive
 from bot.github.pull import Pull
 
-COMPARE_LISTS, PULL_LISTS = 300, 3000  # the most files that each endpoint names
-MOST_SUBTREES = 60  # requests to complete a truncated tree
+MOST_FILES_IN_COMPARISON = 300  # GitHub's comparison of two commits names no more.
+MOST_FILES_IN_PULL = 3000  # GitHub's list of a pull request's files names no more.
+FILES_PER_PAGE = 100
+MOST_SUBTREES = 60  # So many folders are fetched to complete a truncated tree.
 Value = TypeVar("Value")
 
 
 class GitHubSource:
+    """A `Source` that fetches each thing once, however many threads ask for it."""
+
     def __init__(self, api: Api, pull: Pull, base: str, head: str) -> None:
         self.head = head
-        self._api, self._pull, self._base = api, pull, base
-        self._lock = threading.Lock()
-        self._pending: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._api = api
+        self._pull = pull
+        self._base = base
+        self._locks = _LockPerKey()
         self._answers: dict[str, Any] = {}
-        self._spool: IO[bytes] | None = None  # blobs wait on disk, so that memory does not grow with the repository
-        self._spooled: dict[str, tuple[int, int]] = {}
+        self._blobs = _BlobFile()
 
     def close(self) -> None:
-        if self._spool:
-            self._spool.close()
+        self._blobs.close()
 
     def compare(self) -> Comparison:
-        return self._once("compare", self._compare)
+        return self._once("compare", self._fetch_comparison)
 
     def tree(self, commit: str) -> Tree:
-        return self._once(f"tree {commit}", lambda: self._tree(commit))
+        return self._once(f"tree {commit}", lambda: self._fetch_tree(commit))
 
     def holds(self, sha: str) -> bool:
-        return sha in self._spooled
+        return sha in self._blobs
 
     def blob(self, sha: str) -> bytes:
-        if sha not in self._spooled:
-            with self._alone(sha):
-                if sha not in self._spooled:
-                    self._keep(sha, base64.b64decode(self._get(f"git/blobs/{sha}")["content"]))
-        offset, size = self._spooled[sha]
-        assert self._spool
-        return os.pread(self._spool.fileno(), size, offset)
+        if sha not in self._blobs:
+            with self._locks.hold(sha):
+                if sha not in self._blobs:  # Another thread may have fetched it while this one waited.
+                    encoded = self._get(f"git/blobs/{sha}")["content"]
+                    self._blobs.add(sha, base64.b64decode(encoded))
+        return self._blobs.read(sha)
 
     def preload(self, commit: str) -> None:
-        self._once(f"archive {commit}", lambda: self._preload(commit))
-
-    @contextmanager
-    def _alone(self, key: str) -> Iterator[None]:
-        with self._lock:
-            lock = self._pending[key]
-        with lock:
-            yield
+        self._once(f"archive {commit}", lambda: self._fetch_archive(commit))
 
     def _once(self, key: str, fetch: Callable[[], Value]) -> Value:
-        with self._alone(key):
+        """Remembers the answer. It remembers a failure too, since the request has already had its retries."""
+        with self._locks.hold(key):
             if key not in self._answers:
                 try:
                     self._answers[key] = fetch()
-                except SourceError as error:  # it has had its retries
+                except SourceError as error:
                     self._answers[key] = error
-        if isinstance(self._answers[key], SourceError):
-            raise self._answers[key]
-        answer: Value = self._answers[key]
+        answer: Value | SourceError = self._answers[key]
+        if isinstance(answer, SourceError):
+            raise answer
         return answer
 
     def _get(self, path: str, **parameters: Any) -> Any:
@@ -80,89 +77,169 @@ class GitHubSource:
         except GitHubError as error:
             raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
 
-    def _keep(self, sha: str, content: bytes) -> None:
-        with self._lock:
-            self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-            offset = self._spool.tell()
-            self._spool.write(content)
-            self._spool.flush()
-            self._spooled[sha] = offset, len(content)
-
-    def _preload(self, commit: str) -> None:
+    def _fetch_archive(self, commit: str) -> None:
         tree = self.tree(commit)
-        wanted = {entry.blob for entry in tree.entries.values()} - self._spooled.keys()
-        # The tree says how large an honest archive is; headers, folders and line endings add to it.
-        honest = sum(2 * entry.size + 8192 for entry in tree.entries.values()) + 2**20
-        limit, members = (MAX_ARCHIVE_BYTES, 10**6) if tree.truncated else (honest, 20 * len(tree.entries) + 100)
-        for sha, content in (
-            blobs_in_archive(self._api, self._pull.repo, commit, wanted, limit, members) if wanted else ()
-        ):
-            if sha not in self._spooled:
-                self._keep(sha, content)
+        wanted = {entry.blob for entry in tree.entries.values() if entry.blob not in self._blobs}
+        if not wanted:
+            return
+        limits = ArchiveLimits.for_tree(tree)
+        for sha, content in blobs_in_archive(self._api, self._pull.repo, commit, wanted=wanted, limits=limits):
+            self._blobs.add(sha, content)
 
-    def _tree(self, commit: str) -> Tree:
+    def _fetch_tree(self, commit: str) -> Tree:
+        """GitHub truncates a large tree. Then its top level is listed alone, and each of its folders in turn."""
         entries: dict[str, Entry] = {}
-        waiting, requests_left = [("", commit)], MOST_SUBTREES
-        while waiting and requests_left > 0:
-            folder, sha = waiting.pop(0)
-            listing = self._get(f"git/trees/{sha}", recursive=1)
-            entries |= _entries(folder, listing)
-            requests_left -= 1
-            if listing["truncated"]:
-                listing = self._get(f"git/trees/{sha}")
-                entries |= _entries(folder, listing)
-                waiting += [
-                    (f"{folder}{item['path']}/", item["sha"]) for item in listing["tree"] if item["type"] == "tree"
-                ]
-                if listing["truncated"]:
-                    return Tree(entries, truncated=True)
+        waiting = [_Folder(prefix="", sha=commit)]
+        fetched = 0
+        while waiting and fetched < MOST_SUBTREES:
+            folder = waiting.pop(0)
+            fetched += 1
+            whole = self._get(f"git/trees/{folder.sha}", recursive=1)
+            entries |= folder.files_in(whole)
+            if not whole["truncated"]:
+                continue
+            top_level = self._get(f"git/trees/{folder.sha}")
+            entries |= folder.files_in(top_level)
+            if top_level["truncated"]:
+                return Tree(entries, truncated=True)
+            waiting += folder.folders_in(top_level)
         return Tree(entries, truncated=bool(waiting))
 
-    def _compare(self) -> Comparison:
-        compared = self._get(f"compare/{self._base}...{self.head}", per_page=1)
-        base, files = compared["merge_base_commit"]["sha"], [_touched(item) for item in compared.get("files", [])]
-        del compared
-        return Comparison(base, files) if len(files) < COMPARE_LISTS else self._long_comparison(base, files)
+    def _fetch_comparison(self) -> Comparison:
+        comparison = self._compare_commits()
+        if len(comparison.files) < MOST_FILES_IN_COMPARISON:
+            return comparison
+        return self._complete(comparison)
 
-    def _long_comparison(self, base: str, files: list[Touched]) -> Comparison:
-        """The PR's own list takes no commit and ends at 3,000 files, so the two trees correct and complete it."""
+    def _compare_commits(self) -> Comparison:
+        answer = self._get(f"compare/{self._base}...{self.head}", per_page=1)  # The pages hold commits, not files.
+        files = [_touched(item) for item in answer.get("files", [])]
+        return Comparison(answer["merge_base_commit"]["sha"], files)
 
-        def page(number: int) -> list[Touched]:
-            try:
-                return [*map(_touched, self._get(f"pulls/{self._pull.number}/files", per_page=100, page=number))]
-            except SourceError as error:  # GitHub refuses a diff that takes it too long
-                if error.is_transient:
-                    raise
-                return []
-
-        pages = parallel_map(page, range(1, -(-min(self._pull.changed_files, PULL_LISTS) // 100) + 1))
-        old, new = parallel_map(self.tree, (base, self.head))
-        listed = {file.path: file for file in files}
-        for file in (file for each in pages for file in each):
-            if new.blob_of(file.path) == file.blob or (new.truncated and file.path not in new.entries):
-                listed.setdefault(file.path, file)
+    def _complete(self, partial: Comparison) -> Comparison:
+        """Adds the files that GitHub's comparison left out: from the pull request's own list, then from the trees."""
+        pull_files = self._files_of_pull()
+        old, new = parallel_map(self.tree, (partial.base, self.head))
+        files = {file.path: file for file in partial.files}
+        for file in pull_files:
+            # That list cannot be pinned to a commit, so it may already describe a later push.
+            is_as_at_head = new.blob_of(file.path) == file.blob
+            cannot_be_checked = new.truncated and file.path not in new.entries
+            if is_as_at_head or cannot_be_checked:
+                files.setdefault(file.path, file)
+        named = list(files.values())
         if old.truncated or new.truncated:
-            return Comparison(base, list(listed.values()), max(0, self._pull.changed_files - len(listed)))
-        named = {*listed, *(file.old_path for file in listed.values())}
-        for path in sorted({path for path, _ in old.entries.items() ^ new.entries.items()} - named):
-            if path not in old.entries or path not in new.entries:
-                listed[path] = Touched(path, "added" if path in new.entries else "removed", path)
-            else:
-                listed[path] = Touched(path, "modified", path)
-        return Comparison(base, list(listed.values()))
+            return Comparison(partial.base, named, unlisted=max(0, self._pull.changed_files - len(named)))
+        return Comparison(partial.base, named + _other_differences(old, new, named))
+
+    def _files_of_pull(self) -> list[Touched]:
+        page_count = math.ceil(min(self._pull.changed_files, MOST_FILES_IN_PULL) / FILES_PER_PAGE)
+        pages = parallel_map(self._page_of_files, range(1, page_count + 1))
+        return [file for page in pages for file in page]
+
+    def _page_of_files(self, number: int) -> list[Touched]:
+        try:
+            items = self._get(f"pulls/{self._pull.number}/files", per_page=FILES_PER_PAGE, page=number)
+        except SourceError as error:
+            if error.is_transient:
+                raise
+            return []  # GitHub refuses a diff that takes it too long.
+        return [_touched(item) for item in items]
 
 
-def _entries(folder: str, listing: Json) -> dict[str, Entry]:
-    files = (item for item in listing["tree"] if item["type"] != "tree")
-    return {folder + item["path"]: Entry(item["sha"], item["mode"], item.get("size", 0)) for item in files}
+class _LockPerKey:
+    def __init__(self) -> None:
+        self._table_lock = threading.Lock()
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def hold(self, key: str) -> Iterator[None]:
+        with self._table_lock:
+            lock = self._locks[key]
+        with lock:
+            yield
+
+
+class _Extent(NamedTuple):
+    offset: int
+    size: int
+
+
+class _BlobFile:
+    """Keeps blobs in one temporary file, so that memory does not grow with the repository."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._file: IO[bytes] | None = None
+        self._extents: dict[str, _Extent] = {}
+
+    def __contains__(self, sha: str) -> bool:
+        return sha in self._extents
+
+    def add(self, sha: str, content: bytes) -> None:
+        with self._lock:
+            if sha in self._extents:
+                return
+            if not self._file:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+            offset = self._file.tell()
+            self._file.write(content)
+            self._file.flush()
+            self._extents[sha] = _Extent(offset, len(content))
+
+    def read(self, sha: str) -> bytes:
+        extent = self._extents[sha]
+        assert self._file
+        return os.pread(self._file.fileno(), extent.size, extent.offset)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+class _Folder(NamedTuple):
+    prefix: str  # It is the folder's path with a slash at the end, or empty for the root.
+    sha: str
+
+    def files_in(self, listing: Json) -> dict[str, Entry]:
+        files = [item for item in listing["tree"] if item["type"] != "tree"]
+        return {self.prefix + item["path"]: Entry(item["sha"], item["mode"], item.get("size", 0)) for item in files}
+
+    def folders_in(self, listing: Json) -> list["_Folder"]:
+        folders = [item for item in listing["tree"] if item["type"] == "tree"]
+        return [_Folder(f"{self.prefix}{item['path']}/", item["sha"]) for item in folders]
+
+
+def _other_differences(old: Tree, new: Tree, named: list[Touched]) -> list[Touched]:
+    """The files in which two whole trees differ, apart from those that are already named."""
+    named_paths = {file.path for file in named} | {file.old_path for file in named}
+    all_paths = old.entries.keys() | new.entries.keys()
+    differing = {path for path in all_paths if old.entries.get(path) != new.entries.get(path)}
+    files = []
+    for path in sorted(differing - named_paths):
+        if path not in old.entries:
+            files.append(Touched(path, "added", old_path=path))
+        elif path not in new.entries:
+            files.append(Touched(path, "removed", old_path=path))
+        else:
+            files.append(Touched(path, "modified", old_path=path))
+    return files
 
 
 def _touched(item: Json) -> Touched:
-    path, status = item["filename"], item["status"]
-    if status == "renamed":
-        return Touched(path, "renamed", item["previous_filename"], item["sha"], item.get("patch"))
-    if status == "removed":
-        return Touched(path, "removed", path, None, item.get("patch"))
-    if status in ("added", "copied"):  # a copy's patch is against its original, and would hide the rest of it
-        return Touched(path, "added", path, item["sha"], item.get("patch") if status == "added" else None)
-    return Touched(path, "modified", path, item["sha"], item.get("patch") if status == "modified" else None)
+    path = item["filename"]
+    patch = item.get("patch")
+    match item["status"]:
+        case "renamed":
+            return Touched(path, "renamed", old_path=item["previous_filename"], blob=item["sha"], patch=patch)
+        case "removed":
+            return Touched(path, "removed", old_path=path, patch=patch)
+        case "added":
+            return Touched(path, "added", old_path=path, blob=item["sha"], patch=patch)
+        case "copied":
+            # A copy's patch is against its original, and would hide the rest of the new file.
+            return Touched(path, "added", old_path=path, blob=item["sha"])
+        case "modified":
+            return Touched(path, "modified", old_path=path, blob=item["sha"], patch=patch)
+        case _:
+            return Touched(path, "modified", old_path=path, blob=item["sha"])

@@ -7,31 +7,42 @@ from datetime import UTC, datetime, timedelta
 from bot.github.api import Api, Json
 from bot.github.app.manifest import EVENTS
 
-KEPT_FOR = timedelta(days=3)
+KEPT_FOR = timedelta(days=3)  # GitHub forgets a delivery after this long.
 MOST_ATTEMPTS = 50
 FIRST_GAP = timedelta(minutes=4)
+MOST_DOUBLINGS = 7
+_REJECTED_FOR_GOOD = (400, 413)  # The server would answer the same to the same payload.
+
+Delivery = list[Json]  # It holds GitHub's record of each attempt to deliver one event, the newest first.
 
 
-def failed_deliveries(app: Api, since: datetime | None = None, most_pages: int = 50) -> list[list[Json]]:
-    """The attempts of each delivery that never got through, oldest delivery and newest attempt first."""
-    attempts = defaultdict(list)
+def failed_deliveries(app: Api, since: datetime | None = None, most_pages: int = 50) -> list[Delivery]:
+    """The deliveries that never got through, the oldest first."""
+    # The API can filter by status, but that filter misses an attempt whose connection failed.
+    deliveries: defaultdict[str, Delivery] = defaultdict(list)
     for attempt in _attempts(app, since or datetime.now(UTC) - KEPT_FOR, most_pages):
-        attempts[attempt["guid"]].append(attempt)
-    # Grouped here, since the API's own filter misses a failed connection.
-    return [
-        tried for tried in reversed(attempts.values()) if not any(200 <= each["status_code"] < 300 for each in tried)
-    ]
+        deliveries[attempt["guid"]].append(attempt)
+    return [attempts for attempts in reversed(deliveries.values()) if not _got_through(attempts)]
 
 
-def worth_redelivering(attempts: list[Json]) -> bool:
+def _got_through(attempts: Delivery) -> bool:
+    return any(200 <= attempt["status_code"] < 300 for attempt in attempts)
+
+
+def worth_redelivering(attempts: Delivery) -> bool:
     newest = attempts[0]
-    return newest["event"] in EVENTS and len(attempts) < MOST_ATTEMPTS and newest["status_code"] not in (400, 413)
+    if newest["event"] not in EVENTS or len(attempts) >= MOST_ATTEMPTS:
+        return False
+    return newest["status_code"] not in _REJECTED_FOR_GOOD
 
 
-def is_due(attempts: list[Json], now: datetime) -> bool:
-    """The gaps double, so that the attempts outlast a long outage of whatever stands before the server."""
-    gap = FIRST_GAP * 2 ** min(len(attempts) - 2, 7) if len(attempts) > 1 else timedelta()
-    return bool(now - time_of(attempts[0]) >= gap)
+def is_due(attempts: Delivery, now: datetime) -> bool:
+    """The first redelivery is due at once. Then the gaps double, so that the attempts outlast a long outage."""
+    redeliveries = len(attempts) - 1
+    gap = timedelta()
+    if redeliveries:
+        gap = FIRST_GAP * 2 ** min(redeliveries - 1, MOST_DOUBLINGS)
+    return now - time_of(attempts[0]) >= gap
 
 
 def time_of(attempt: Json) -> datetime:

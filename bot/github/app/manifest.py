@@ -22,10 +22,10 @@ EVENTS = (
 PERMISSIONS = {
     "metadata": "read",
     "contents": "read",
-    "issues": "read",  # `issue_comment` needs it, even for comments on a pull request
+    "issues": "read",  # The event `issue_comment` needs it, even for comments on a pull request.
     "pull_requests": "write",
     "checks": "write",
-    "merge_queues": "read",  # `merge_group` needs it
+    "merge_queues": "read",  # The event `merge_group` needs it.
 }
 TO_RESOLVE_THREADS = {"contents": "write"}
 LONGEST_NAME = 34
@@ -34,7 +34,7 @@ LONGEST_NAME = 34
 @dataclass(frozen=True)
 class Manifest:
     public_url: str
-    organisation: str = ""  # none: the account of whoever is signed in
+    organisation: str = ""  # Without one, the App belongs to whoever is signed in.
     resolves_threads: bool = False
 
     @property
@@ -43,20 +43,24 @@ class Manifest:
 
     @property
     def permissions(self) -> dict[str, str]:
-        return PERMISSIONS | (TO_RESOLVE_THREADS if self.resolves_threads else {})
+        if self.resolves_threads:
+            return PERMISSIONS | TO_RESOLVE_THREADS
+        return dict(PERMISSIONS)
 
     def form_url(self, settings: Settings, state: str) -> str:
         account = f"/organizations/{quote(self.organisation, safe='')}" if self.organisation else ""
         return f"{settings.github_server_url}{account}/settings/apps/new?{urlencode({'state': state})}"
 
     def fields(self, redirect_url: str, state: str) -> Json:
+        # An App's name must be unique on all of GitHub, so it ends in the organisation or in random letters.
+        name = f"Checkrein {self.organisation or state[:6]}"
         return {
-            "name": f"Checkrein {self.organisation or state[:6]}"[:LONGEST_NAME],  # a name is unique on all of GitHub
+            "name": name[:LONGEST_NAME],
             "description": "Reviews pull requests.",
             "url": self.public_url,
             "hook_attributes": {"url": self.webhook_url, "active": True},
             "redirect_url": redirect_url,
-            "public": False,  # else any stranger could install it, and spend
+            "public": False,  # Otherwise any stranger could install it, and spend the operator's money.
             "default_events": list(EVENTS),
             "default_permissions": self.permissions,
         }
@@ -80,10 +84,11 @@ class NewApp:
 
 
 def convert(settings: Settings, code: str) -> NewApp:
-    """Raises `GitHubError`. It goes around `Api`, which would log a failed request's path, and with it the code."""
+    """Exchanges GitHub's one-time code for the new App's credentials. Raises `GitHubError`."""
     if not re.fullmatch(r"[\w-]{1,200}", code, re.ASCII):
         raise GitHubError("GitHub sent no usable code")
-    response = Connections(settings).send("POST", f"/app-manifests/{code}/conversions", "", None, None)
+    # This does not use `Api`, which would log a failed request's path, and with it the code.
+    response = Connections(settings).send("POST", f"/app-manifests/{code}/conversions")
     if response.status == 404:
         raise GitHubError("GitHub does not know this code: it works once, and for one hour", 404)
     if response.status >= 300:
@@ -95,7 +100,13 @@ def convert(settings: Settings, code: str) -> NewApp:
         app = _Conversion.model_validate(response.data)
     except ValidationError:
         raise GitHubError("GitHub's answer holds no credentials: check GITHUB_API_URL") from None
-    return NewApp(str(app.id), app.name, f"{app.html_url}/installations/new", app.pem, app.webhook_secret)
+    return NewApp(
+        id=str(app.id),
+        name=app.name,
+        install_url=f"{app.html_url}/installations/new",
+        private_key=app.pem,
+        webhook_secret=app.webhook_secret,
+    )
 
 
 def is_this_machine(host: str) -> bool:
@@ -103,7 +114,8 @@ def is_this_machine(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
+        last_label = host.rstrip(".").split(".")[-1]
+        return last_label == "localhost"
     return address.is_loopback or address.is_unspecified
 
 

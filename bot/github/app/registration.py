@@ -11,12 +11,18 @@ _LEVELS = {"read": 1, "write": 2, "admin": 3}
 Shape = TypeVar("Shape")
 
 
+def _name_of(account_key: str) -> AliasChoices:
+    """Where an account's name stands in GitHub's answer. An enterprise has a slug and no login."""
+    return AliasChoices(AliasPath(account_key, "login"), AliasPath(account_key, "slug"))
+
+
 class Grants(BaseModel):
     permissions: dict[str, str]
     events: list[str]
 
     def allows(self, permission: str, level: str) -> bool:
-        return _LEVELS.get(self.permissions.get(permission, ""), 0) >= _LEVELS[level]
+        granted = self.permissions.get(permission, "")
+        return _LEVELS.get(granted, 0) >= _LEVELS[level]
 
 
 class Registration(Grants):
@@ -24,36 +30,37 @@ class Registration(Grants):
 
     slug: str
     html_url: str
-    owner: str = Field("", validation_alias=AliasChoices(AliasPath("owner", "login"), AliasPath("owner", "slug")))
+    owner: str = Field("", validation_alias=_name_of("owner"))
 
 
 class Installation(Grants):
     """What one account has accepted, which can lag behind what the App asks for."""
 
-    account: str = Field(  # an enterprise has a slug and no login
-        "an unnamed account", validation_alias=AliasChoices(AliasPath("account", "login"), AliasPath("account", "slug"))
-    )
+    account: str = Field("an unnamed account", validation_alias=_name_of("account"))
     html_url: str
     suspended_at: str | None = None
 
 
 class Webhook(BaseModel):
     url: str | None = None
-    secret: str | None = None  # asterisks, if there is one
+    secret: str | None = None  # If there is one, GitHub shows asterisks.
     insecure_ssl: str | int = "0"
 
 
 def read_registration(app: Api) -> Registration:
-    return _as(Registration, app.get("/app"))
+    return _parse(Registration, app.get("/app"))
 
 
 def read_installations(app: Api) -> list[Installation]:
-    return [each for page in app.pages("/app/installations", MOST_PAGES) for each in _as(list[Installation], page)]
+    installations = []
+    for page in app.pages("/app/installations", MOST_PAGES):
+        installations += _parse(list[Installation], page)
+    return installations
 
 
 def read_webhook(app: Api) -> Webhook:
     try:
-        return _as(Webhook, app.get("/app/hook/config"))
+        return _parse(Webhook, app.get("/app/hook/config"))
     except GitHubError as error:
         if error.status != 404:
             raise
@@ -67,10 +74,10 @@ def try_token(api: Api) -> None:
     except GitHubError as error:
         if error.status != 404:
             raise
-        api.get("/user")  # an Enterprise Server without rate limits lacks that route
+        api.get("/user")  # An Enterprise Server without rate limits lacks the first route.
 
 
-def _as(shape: type[Shape], data: Any) -> Shape:
+def _parse(shape: type[Shape], data: Any) -> Shape:
     try:
         return TypeAdapter(shape).validate_python(data)
     except ValidationError:
