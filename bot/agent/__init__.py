@@ -1,6 +1,7 @@
 """A Claude agent loop with a hard dollar budget. It knows nothing of pull requests; see docs/agent.md."""
 
 from bot.agent.budget import Budget
+from bot.agent.control import Control
 from bot.agent.events import (
     Event,
     ModelCall,
@@ -13,9 +14,9 @@ from bot.agent.events import (
     ToolResult,
     TurnUsage,
 )
-from bot.agent.faults import ModelFault, ModelSetupError
+from bot.agent.faults import FaultKind, ModelFault, ModelSetupError
 from bot.agent.ledger import Attempt, Cap, Ledger
-from bot.agent.loop import Agent, Control
+from bot.agent.loop import Agent
 from bot.agent.model import Model
 from bot.agent.outcome import Outcome
 from bot.agent.prices import Price, PriceTable, Usage
@@ -28,6 +29,7 @@ __all__ = [
     "Cap",
     "Control",
     "Event",
+    "FaultKind",
     "Ledger",
     "Model",
     "ModelCall",

@@ -48,7 +48,7 @@ class ToolResult:
     name: str
     text: str
     is_error: bool = False
-    note: Any = None  # JSON for the caller alone; a resumed conversation yields it again
+    note: Any = None  # JSON that the model never sees. A resumed conversation yields it again.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class TurnUsage:
     stop_reason: str
     usage: Usage
     cost_usd: float
-    total_usd: float  # of the whole budget, other conversations included
+    total_usd: float  # What the whole budget has spent, in other conversations too.
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Result:
     """A conversation that was told to wrap up ends with that limit's outcome, even if the model then finished."""
 
     outcome: Outcome
-    text: str  # the closing text, if the model ended its turn
-    reason: str  # for a budget, the name of the cap; for a fault, a sentence
+    text: str  # The model's closing text. It is empty unless the model ended its turn.
+    reason: str  # For a budget, it is the name of the cap. For a fault, it is a sentence.
     turns: int
     cost_usd: float
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any
 
 from bot.agent.outcome import Outcome
@@ -11,8 +12,23 @@ class ModelSetupError(Exception):
     """The model cannot be used as it is configured. One line that names the setting."""
 
 
+class FaultKind(StrEnum):
+    """What the operator would have to look at. Choose a remedy by this, and never by a fault's wording."""
+
+    NO_CREDENTIALS = "no_credentials"
+    CREDENTIALS_REFUSED = "credentials_refused"
+    FORBIDDEN = "forbidden"  # The credentials are wrong or lack a right. The provider does not say which.
+    BILLING = "billing"
+    UNKNOWN_MODEL = "unknown_model"
+    RETENTION = "retention"
+    TLS_CERTIFICATE = "tls_certificate"
+    PROXY = "proxy"
+    CONNECTION = "connection"
+    NOT_MESSAGES_API = "not_messages_api"
+
+
 class ModelFault(Exception):
-    """Its text is ours, never the provider's, so it can be posted: it names no host."""
+    """A call to the model failed. The text is ours and names no host, so it may be posted."""
 
     def __init__(
         self,
@@ -22,36 +38,72 @@ class ModelFault(Exception):
         maybe_billed: bool = False,
         outcome: Outcome = Outcome.FAILED,
         retry_after: float | None = None,
+        is_transient: bool = False,
+        kind: FaultKind | None = None,
     ) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.is_transient = is_transient or passing  # Another try may succeed.
         self.maybe_billed = maybe_billed
-        self.outcome = outcome  # of the conversation, if the fault is not passing
+        self.outcome = outcome  # The conversation ends with it, unless the fault is transient.
         self.retry_after = retry_after
+        self.kind = kind
 
     @property
-    def is_transient(self) -> bool:
-        """Whether another try may succeed. `passing` is its released name, which callers may still use."""
-        return self.passing
+    def passing(self) -> bool:
+        """The released name of `is_transient`, which callers may still use."""
+        return self.is_transient
+
+    @passing.setter
+    def passing(self, value: bool) -> None:
+        self.is_transient = value
 
 
-_LASTING = {
-    401: "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own",
-    402: "the model's provider reports a billing problem: check the account's credit",
-    403: "the credentials are wrong, or may not use this model: check them, their rights and CHECKREIN_MODEL",
-    404: "the provider does not know this model, or has retired it: check CHECKREIN_MODEL",
+# These faults always have the same words, and no retry mends them.
+_MESSAGES = {
+    FaultKind.NO_CREDENTIALS: (
+        "no credentials for the model's provider could be obtained: check the cloud's own, or the profile"
+    ),
+    FaultKind.CREDENTIALS_REFUSED: (
+        "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own"
+    ),
+    FaultKind.FORBIDDEN: (
+        "the credentials are wrong, or may not use this model: check them, their rights and CHECKREIN_MODEL"
+    ),
+    FaultKind.BILLING: "the model's provider reports a billing problem: check the account's credit",
+    FaultKind.UNKNOWN_MODEL: "the provider does not know this model, or has retired it: check CHECKREIN_MODEL",
+    FaultKind.RETENTION: "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6",
 }
-_PASSING_IN_STREAM = {"overloaded_error", "api_error", "rate_limit_error", "timeout_error", None}
-_PASSING_IN_STREAM |= {  # Bedrock's names
+_KIND_OF_STATUS = {
+    401: FaultKind.CREDENTIALS_REFUSED,
+    402: FaultKind.BILLING,
+    403: FaultKind.FORBIDDEN,
+    404: FaultKind.UNKNOWN_MODEL,
+}
+# Each 400 has the same type and no code, so only the provider's wording tells them apart.
+_KIND_OF_BAD_REQUEST = {
+    "retention": FaultKind.RETENTION,
+    "model identifier": FaultKind.UNKNOWN_MODEL,  # Bedrock answers 400 where the others answer 404.
+    "inference profile": FaultKind.UNKNOWN_MODEL,
+    "credit": FaultKind.BILLING,
+    "usage limit": FaultKind.BILLING,
+}
+_TRANSIENT_STATUSES = (408, 409, 424, 429)  # Bedrock answers 424 for a fault of the model.
+_TIMEOUT_STATUSES = (408, 504)
+_TRANSIENT_STREAM_ERRORS = {
+    None,
+    "api_error",
+    "overloaded_error",
+    "rate_limit_error",
+    "timeout_error",
+    # The rest are Bedrock's names.
     "internalServerException",
     "modelStreamErrorException",
     "modelTimeoutException",
     "serviceUnavailableException",
     "throttlingException",
 }
-_BEFORE_SENDING = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
+_ERRORS_BEFORE_SENDING = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
 _CLOUD_LIBRARIES = ("botocore.", "google.auth.")
-_NO_CREDENTIALS = "no credentials for the model's provider could be obtained: check the cloud's own, or the profile"
 
 
 def fault_of(error: Exception) -> ModelFault:
@@ -61,24 +113,30 @@ def fault_of(error: Exception) -> ModelFault:
     if isinstance(error, anthropic.APIStatusError):
         return _fault_of_status(error)
     if isinstance(error, anthropic.APIConnectionError):
-        return _fault_of_connection(_causes(error))
+        return _fault_of_connection(_chain_of_causes(error))
     # The cloud clients raise a bare RuntimeError when they find no credentials.
-    found_none = isinstance(error, RuntimeError) and str(error).startswith("Could not resolve")
-    if found_none or isinstance(error, anthropic.CredentialsError) or _is_about_signing_in(error):
-        return ModelFault(_NO_CREDENTIALS)
-    # A bare ValueError is malformed tool JSON, and a bare AssertionError a 200 with no events in it.
-    unreadable = isinstance(error, ValueError | AssertionError | LookupError | anthropic.APIError)
-    message = "the model's reply could not be read" if unreadable else f"the call failed ({type(error).__name__})"
-    return ModelFault(message, passing=unreadable, maybe_billed=True)
+    found_no_credentials = isinstance(error, RuntimeError) and str(error).startswith("Could not resolve")
+    if found_no_credentials or isinstance(error, anthropic.CredentialsError) or _is_about_signing_in(error):
+        return _fault_of_kind(FaultKind.NO_CREDENTIALS)
+    # The SDK raises a bare ValueError for malformed tool JSON, and a bare AssertionError for a 200 with no events.
+    if isinstance(error, ValueError | AssertionError | LookupError | anthropic.APIError):
+        return ModelFault("the model's reply could not be read", is_transient=True, maybe_billed=True)
+    return ModelFault(f"the call failed ({type(error).__name__})", maybe_billed=True)
 
 
 def cannot_count(error: Exception, model: str) -> bool:
     """Whether counting tokens failed because it is not offered, which says nothing against the model."""
-    status, wording = getattr(error, "status_code", None), str(error).lower()
-    if status == 404:  # for an unknown model, the answer names it
+    status = getattr(error, "status_code", None)
+    wording = str(error).lower()
+    if status == 404:
+        # If the model is what is unknown, and not the route, the answer names it.
         return model.lower() not in wording
-    # Bedrock cannot count for every model, and counting is a right of its own there.
+    # Bedrock cannot count for every model, and counting needs a right of its own there.
     return status in (405, 501) or "support counting" in wording or "bedrock:counttokens" in wording
+
+
+def _fault_of_kind(kind: FaultKind) -> ModelFault:
+    return ModelFault(_MESSAGES[kind], kind=kind)
 
 
 def _is_about_signing_in(error: BaseException) -> bool:
@@ -87,50 +145,71 @@ def _is_about_signing_in(error: BaseException) -> bool:
 
 
 def _fault_of_connection(causes: list[BaseException]) -> ModelFault:
-    names, wording = {type(cause).__name__ for cause in causes}, " ".join(map(str, causes))
-    unverified, maybe_billed = "CERTIFICATE_VERIFY_FAILED" in wording, not names & _BEFORE_SENDING
-    if any(map(_is_about_signing_in, causes)):  # the cloud's library makes this connection, with its own settings
-        if unverified:
+    class_names = {type(cause).__name__ for cause in causes}
+    wording = " ".join(str(cause) for cause in causes)
+    has_bad_certificate = "CERTIFICATE_VERIFY_FAILED" in wording
+    if any(_is_about_signing_in(cause) for cause in causes):
+        # The cloud's library makes this connection, and reads settings of its own.
+        if has_bad_certificate:
             return ModelFault(
                 "the TLS certificate of the cloud's sign-in service could not be verified: "
-                "set AWS_CA_BUNDLE or REQUESTS_CA_BUNDLE"
+                "set AWS_CA_BUNDLE or REQUESTS_CA_BUNDLE",
+                kind=FaultKind.TLS_CERTIFICATE,
             )
-        return ModelFault("the cloud's sign-in service could not be reached", passing=True)
-    if unverified:
-        return ModelFault("the provider's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE")
-    if "ProxyError" in names:
-        return ModelFault("the proxy refused the connection to the model's provider: check HTTPS_PROXY", passing=True)
-    kind = "TLS connection" if "[SSL" in wording else "connection"
-    return ModelFault(f"the {kind} to the model's provider failed", passing=True, maybe_billed=maybe_billed)
+        return ModelFault(
+            "the cloud's sign-in service could not be reached", is_transient=True, kind=FaultKind.CONNECTION
+        )
+    if has_bad_certificate:
+        return ModelFault(
+            "the provider's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE",
+            kind=FaultKind.TLS_CERTIFICATE,
+        )
+    if "ProxyError" in class_names:
+        return ModelFault(
+            "the proxy refused the connection to the model's provider: check HTTPS_PROXY",
+            is_transient=True,
+            kind=FaultKind.PROXY,
+        )
+    connection = "TLS connection" if "[SSL" in wording else "connection"
+    return ModelFault(
+        f"the {connection} to the model's provider failed",
+        is_transient=True,
+        maybe_billed=class_names.isdisjoint(_ERRORS_BEFORE_SENDING),
+        kind=FaultKind.CONNECTION,
+    )
 
 
 def _fault_of_status(error: Any) -> ModelFault:
-    status, wording = error.status_code, str(error.message).lower()
+    status = error.status_code
     if str(error.error_code).endswith("spend_limit_reached"):
-        return ModelFault("the spend limit of the provider's account is reached")
-    if status == 200:  # an error event in mid-stream
-        return ModelFault("the model's reply broke off", passing=error.type in _PASSING_IN_STREAM, maybe_billed=True)
-    if status in (408, 409, 424, 429) or status >= 500:  # 424 is Bedrock's for a fault of the model
+        return ModelFault("the spend limit of the provider's account is reached", kind=FaultKind.BILLING)
+    if status == 200:
+        # The stream began well, and then brought an error event.
+        is_transient = error.type in _TRANSIENT_STREAM_ERRORS
+        return ModelFault("the model's reply broke off", is_transient=is_transient, maybe_billed=True)
+    if status in _TRANSIENT_STATUSES or status >= 500:
+        condition = "rate-limiting calls" if status == 429 else "unavailable"
         return ModelFault(
-            f"the model's provider is {'rate-limiting calls' if status == 429 else 'unavailable'} ({status})",
-            passing=error.response.headers.get("x-should-retry") != "false",
-            maybe_billed=status in (408, 504),  # a timeout on the way back says nothing of the work done
+            f"the model's provider is {condition} ({status})",
+            is_transient=error.response.headers.get("x-should-retry") != "false",
+            maybe_billed=status in _TIMEOUT_STATUSES,  # The model may have done its work before the timeout.
             retry_after=_retry_after(error.response.headers),
         )
-    # These 400s share one type and have no code, so only their wording tells them apart.
+    return _fault_of_refusal(status, str(error.message).lower())
+
+
+def _fault_of_refusal(status: int, wording: str) -> ModelFault:
     if status == 413 or "too long" in wording:
         return ModelFault("the conversation outgrew the model's context window", outcome=Outcome.TRUNCATED)
-    if status == 400 and "content filter" in wording:
-        return ModelFault("the provider's content filter blocked the reply", outcome=Outcome.REFUSED)
-    if status == 400 and "retention" in wording:
-        return ModelFault(
-            "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"
-        )
-    if status == 400 and ("model identifier" in wording or "inference profile" in wording):  # Bedrock's 404
-        return ModelFault(_LASTING[404])
-    if status == 400 and ("credit" in wording or "usage limit" in wording):
-        return ModelFault(_LASTING[402])
-    return ModelFault(_LASTING.get(status, f"the model's provider refused the request ({status})"))
+    if status == 400:
+        if "content filter" in wording:
+            return ModelFault("the provider's content filter blocked the reply", outcome=Outcome.REFUSED)
+        for phrase, kind in _KIND_OF_BAD_REQUEST.items():
+            if phrase in wording:
+                return _fault_of_kind(kind)
+    if status in _KIND_OF_STATUS:
+        return _fault_of_kind(_KIND_OF_STATUS[status])
+    return ModelFault(f"the model's provider refused the request ({status})")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -141,5 +220,10 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return max(0, seconds) if math.isfinite(seconds) else None
 
 
-def _causes(error: BaseException | None) -> list[BaseException]:
-    return [error, *_causes(error.__cause__)] if error else []
+def _chain_of_causes(error: BaseException | None) -> list[BaseException]:
+    """The error, its cause, the cause of that, and so on."""
+    chain = []
+    while error:
+        chain.append(error)
+        error = error.__cause__
+    return chain

@@ -4,23 +4,26 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from bot.agent.model import Reply
+from bot.agent.model import CACHE_MARKER, Json, Reply
 from bot.agent.tools import Tool, sendable
 
-Json = dict[str, Any]
-CACHED = {"cache_control": {"type": "ephemeral"}}
-HIDDEN_PROMPT_TOKENS = 1_000  # the provider's own text about tools, and the framing of each message
+HIDDEN_PROMPT_TOKENS = 1_000  # The provider adds its own text about tools, and frames each message.
 
 
 def opening(system: str, tools: Sequence[Tool], task: Sequence[str]) -> Json:
-    """The system prompt and all but the task's last piece close cache entries, which other conversations share."""
-    pieces: list[Json] = [{"type": "text", "text": piece} for piece in task if piece.strip()]
-    if len(pieces) > 1:
-        pieces[-2] = pieces[-2] | CACHED
+    """The first prompt of a conversation.
+
+    One cache entry ends after the system prompt, and another before the task's last piece. Conversations that
+    differ only in that piece share both.
+    """
+    system_blocks = [_text_block(system) | CACHE_MARKER] if system.strip() else []
+    task_blocks = [_text_block(piece) for piece in task if piece.strip()]
+    if len(task_blocks) > 1:
+        task_blocks[-2] |= CACHE_MARKER
     prompt = {
-        "system": [{"type": "text", "text": system} | CACHED] if system.strip() else [],
+        "system": system_blocks,
         "tools": [tool.definition for tool in tools],
-        "messages": [{"role": "user", "content": pieces}],
+        "messages": [{"role": "user", "content": task_blocks}],
     }
     return dict(sendable(prompt))
 
@@ -28,35 +31,47 @@ def opening(system: str, tools: Sequence[Tool], task: Sequence[str]) -> Json:
 class History:
     def __init__(self) -> None:
         self.prompt: Json = {}
-        self._measured = 0  # tokens up to the last reply, as the provider billed them
-        self._bytes_since = 0
+        self._billed_tokens = 0  # The provider counted these, up to and including the last reply.
+        self._uncounted_bytes = 0  # These were added since.
 
     @property
     def token_ceiling(self) -> int:
-        """A bound on the prompt's tokens: no token is shorter than a byte."""
-        return self._measured + self._bytes_since + HIDDEN_PROMPT_TOKENS
+        """The most tokens that the prompt can have, given that no token is shorter than a byte."""
+        return self._billed_tokens + self._uncounted_bytes + HIDDEN_PROMPT_TOKENS
 
     def add(self, sent: Json) -> None:
         """Adds what an `Attempt` records as sent."""
         if "opening" in sent:
+            # The list is copied, since it will grow and the record must not.
             self.prompt = sent["opening"] | {"messages": list(sent["opening"]["messages"])}
-            self._bytes_since = _size(self.prompt)
-        content = [
-            {"type": "tool_result", "tool_use_id": item["id"], "content": item["text"], "is_error": item["is_error"]}
-            for item in sent.get("results", [])
-        ]
-        if content:
-            self.prompt["messages"].append({"role": "user", "content": content})
-            self._bytes_since += _size(content)
-        if "notice" in sent:  # it only ever follows results that have not been sent yet
-            self.prompt["messages"][-1]["content"].append({"type": "text", "text": sent["notice"]})
-            self._bytes_since += _size(sent["notice"])
+            self._uncounted_bytes = _size(self.prompt)
+        if results := sent.get("results"):
+            blocks = [_result_block(result) for result in results]
+            self.prompt["messages"].append({"role": "user", "content": blocks})
+            self._uncounted_bytes += _size(blocks)
+        if "notice" in sent:
+            # The last message may still change, because a notice only follows results that the model has not seen.
+            self.prompt["messages"][-1]["content"].append(_text_block(sent["notice"]))
+            self._uncounted_bytes += _size(sent["notice"])
 
     def add_reply(self, reply: Reply) -> None:
         self.prompt["messages"].append({"role": "assistant", "content": reply.content})
-        self._measured = reply.usage.prompt + reply.usage.output
-        # A tool call is framed anew when it is sent back, so its billed size is no bound.
-        self._bytes_since = _size([block for block in reply.content if block["type"] == "tool_use"])
+        self._billed_tokens = reply.usage.prompt + reply.usage.output
+        # The provider frames a tool call anew when it is sent back, so it may take more tokens than were billed.
+        self._uncounted_bytes = _size(reply.blocks("tool_use"))
+
+
+def _text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _result_block(result: Json) -> Json:
+    return {
+        "type": "tool_result",
+        "tool_use_id": result["id"],
+        "content": result["text"],
+        "is_error": result["is_error"],
+    }
 
 
 def _size(value: Any) -> int:

@@ -1,4 +1,4 @@
-"""The record of model calls. One that outlives the process makes conversations resumable and caps shared."""
+"""The record of model calls. If it is stored, conversations can be resumed and processes can share caps."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,29 +8,40 @@ from bot.agent.model import Reply
 
 @dataclass(frozen=True)
 class Cap:
+    """A limit in dollars, and how much of it is used."""
+
     name: str
     limit: float
-    spent: float  # settled calls, and attempts of unknown fate at their whole reservation
-    reserved: float = 0  # calls in flight
+    spent: float  # An attempt whose cost is unknown counts with its whole reservation.
+    reserved: float = 0  # It is held for the calls in flight.
 
     @property
     def left(self) -> float:
         return self.limit - self.spent
 
+    @property
+    def unreserved(self) -> float:
+        """What a new call may reserve right now."""
+        return self.left - self.reserved
+
 
 @dataclass
 class Attempt:
-    """One request to the model: opened at reserve, completed at settle."""
+    """One request to the model. It is opened when its cost is reserved, and closed when that is settled."""
 
     conversation: str
-    # What the conversation gained since the attempt before: the `opening`, or tool `results` and a `notice`.
+    # What the prompt gained since the attempt before. Ledgers store it, so its keys must not change:
+    #   opening  the system prompt, the tools and the task
+    #   results  the `ToolResult` of each tool call in the last reply, as a dict
+    #   notice   the text that tells the model to wrap up
+    #   limit    the outcome and the reason of the limit that the notice is about
     sent: dict[str, Any] = field(default_factory=dict)
     max_tokens: int = 0
     reserved_usd: float = 0
     cost_usd: float = 0
     reply: Reply | None = None
     fault: str | None = None
-    id: int | None = None  # the ledger's own
+    id: int | None = None  # A ledger may set it, to find the attempt again.
 
 
 class Ledger:

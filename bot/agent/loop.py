@@ -1,43 +1,30 @@
-"""The loop. The stop reason drives it; the limits are its safety belt."""
+"""The loop: call the model, run the tools that it asks for, and repeat until it finishes or meets a limit."""
 
-import math
 import random
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from bot.agent import events
 from bot.agent.budget import MIN_MAX_TOKENS, Budget
+from bot.agent.control import Control
 from bot.agent.events import Event, Result, ToolCall, ToolResult
 from bot.agent.faults import ModelFault
 from bot.agent.history import History, opening
-from bot.agent.ledger import Attempt
-from bot.agent.model import Model, Reply
-from bot.agent.outcome import Outcome
+from bot.agent.ledger import Attempt, Cap
+from bot.agent.model import Json, Model, Reply
+from bot.agent.outcome import Ending, Outcome
 from bot.agent.tools import Tool, refusal, run_calls
 
 FIRST_MAX_TOKENS = 16_000
 LARGEST_MAX_TOKENS = 64_000
-FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT = 1, 60  # seconds
-TOOL_SECONDS = 300
+FIRST_RETRY_WAIT = 1  # seconds
+LONGEST_RETRY_WAIT = 60  # seconds
+SHORTEST_TOOL_SECONDS = 30
+LONGEST_TOOL_SECONDS = 300
+CALLS_TO_WRAP_UP = 2  # With turns or money for only so many calls left, the model is told to wrap up.
 WRAP_UP = "You are about to reach a limit. Stop investigating: record what you have found so far, then finish."
-
-
-@dataclass
-class Control:
-    """The caller's hold on running conversations."""
-
-    should_stop: Callable[[], object] = lambda: False  # asked between steps
-    deny: Callable[[ToolCall], str | None] = lambda call: None  # a reason denies the call
-    deadline: float = math.inf  # on the clock of time.monotonic
-    abandon: threading.Event = field(default_factory=threading.Event)  # stops at once, forfeiting a call in flight
-
-    def interruption(self) -> Outcome | None:
-        if self.abandon.is_set() or self.should_stop():
-            return Outcome.STOPPED
-        return Outcome.TIME if time.monotonic() >= self.deadline else None
 
 
 @dataclass(frozen=True)
@@ -47,7 +34,7 @@ class Agent:
     system: str = ""
     tools: Sequence[Tool | Callable[..., object]] = ()
     max_turns: int = 30
-    kept_back_usd: float = 0  # of the budget, for other conversations
+    kept_back_usd: float = 0  # This much of the budget is left to other conversations.
     retries: int = 3
     call_seconds: float = 900
 
@@ -66,162 +53,241 @@ class Agent:
         """
         pieces = [task] if isinstance(task, str) else list(task)
         pieces[-1] += f"\n\nYou have {self.max_turns} turns. One turn can hold several tool calls."
-        return _Conversation(self, control or Control(), name, is_finished).run(pieces)
+        conversation = _Conversation(self, control or Control(), name, is_finished)
+        return conversation.run(pieces)
 
 
 class _Conversation:
+    """One run of an agent. Its steps yield events, and one of them ends it by setting `ending`."""
+
     def __init__(self, agent: Agent, control: Control, name: str, is_finished: Callable[[], bool]) -> None:
-        self.agent, self.control, self.name, self.is_finished = agent, control, name, is_finished
+        self.agent = agent
+        self.control = control
+        self.name = name
+        self.is_finished = is_finished
         tools = [tool if isinstance(tool, Tool) else Tool.of(tool) for tool in agent.tools]
         self.tools = {tool.name: tool for tool in tools}
+
+        # These make the next request.
         self.history = History()
-        self.unsent: dict[str, Any] = {}  # in the history, and not yet in the ledger
-        self.unanswered: list[ToolCall] = []
+        self.unsent: Json = {}  # The history has gained this since the last attempt. See `Attempt.sent`.
+        self.unanswered_calls: list[ToolCall] = []
         self.max_tokens = FIRST_MAX_TOKENS
-        self.turns = self.faults = self.discarded = 0
-        self.cost = 0.0
+
+        # These count what has happened so far.
+        self.turns = 0
+        self.cost_usd = 0.0
+        self.faults_in_a_row = 0
+        self.has_resent_prompt = False  # After a malformed reply, the same prompt is sent only once more.
+
+        # These say how it ends.
+        self.interruption: Outcome | None = None  # It is kept, because `should_stop` may say yes only once.
+        self.announced_limit: Ending | None = None  # The model was told to wrap up because of it.
+        self.ending: Ending | None = None
         self.closing_text = ""
-        self.interruption: Outcome | None = None
-        self.wrapping_up: tuple[Outcome, str] | None = None
-        self.ending: tuple[Outcome, str] | None = None
 
     def run(self, task: Sequence[str]) -> Iterator[Event]:
         yield from self._replay()
         if not self.history.prompt:
-            self._add(opening=opening(self.agent.system, list(self.tools.values()), task))
+            self._add_to_prompt({"opening": opening(self.agent.system, list(self.tools.values()), task)})
         while not self.ending:
-            results = yield from self._answer_tools()
+            results = yield from self._run_tools()
             if results and self.is_finished():
-                self.ending = Outcome.DONE, ""
+                self.ending = Ending(Outcome.DONE)
             elif limit := self._limit_reached():
                 self.ending = limit
             else:
-                self._add(results=[asdict(result) for result in results])
+                if results:
+                    self._add_to_prompt({"results": [asdict(result) for result in results]})
                 yield from self._call_model()
-        yield Result(self.ending[0], self.closing_text, self.ending[1], self.turns, self.cost)
+        yield Result(
+            outcome=self.ending.outcome,
+            text=self.closing_text,
+            reason=self.ending.reason,
+            turns=self.turns,
+            cost_usd=self.cost_usd,
+        )
 
     def _replay(self) -> Iterator[Event]:
+        """Goes through the attempts that an earlier process recorded, without calling the model or a tool."""
         for attempt in self.agent.budget.ledger.past(self.name):
             self.history.add(attempt.sent)
             if "results" in attempt.sent:
-                self.unanswered = []
-                yield from (ToolResult(**result) for result in attempt.sent["results"])
+                self.unanswered_calls = []
+                for result in attempt.sent["results"]:
+                    yield ToolResult(**result)
             if limit := attempt.sent.get("limit"):
-                self.wrapping_up = Outcome(limit[0]), limit[1]
-            self.cost += attempt.cost_usd
+                outcome, reason = limit
+                self.announced_limit = Ending(Outcome(outcome), reason)
+            self.cost_usd += attempt.cost_usd
             if attempt.reply:
-                yield from self._take(attempt, attempt.reply)
+                yield from self._take_reply(attempt, attempt.reply)
 
-    def _add(self, **sent: Any) -> None:
-        sent = {key: value for key, value in sent.items() if value}
-        self.history.add(sent)
-        self.unsent |= sent
+    def _add_to_prompt(self, addition: Json) -> None:
+        self.history.add(addition)
+        self.unsent |= addition
 
-    def _limit_reached(self) -> tuple[Outcome, str] | None:
-        self.interruption = self.interruption or self.control.interruption()
+    def _limit_reached(self) -> Ending | None:
+        """Whether the caller, the clock or the count of turns forbids another call. The budget is asked apart."""
+        if not self.interruption:
+            self.interruption = self.control.interruption()
         if self.interruption:
-            return self.interruption, ""
-        return (Outcome.MAX_TURNS, "") if self.turns >= self.agent.max_turns else None
+            return Ending(self.interruption)
+        if self.turns >= self.agent.max_turns:
+            return Ending(Outcome.MAX_TURNS)
+        return None
 
-    def _answer_tools(self) -> Generator[ToolResult, None, list[ToolResult]]:
-        calls, self.unanswered = self.unanswered, []
-        last = bool(calls and self._limit_reached())
-        if last:  # nobody will read the answers
+    def _tightest_cap(self) -> Cap:
+        return self.agent.budget.tightest(self.agent.kept_back_usd)
+
+    def _run_tools(self) -> Generator[ToolResult, None, list[ToolResult]]:
+        """Answers the tool calls of the last reply, in their order."""
+        calls = self.unanswered_calls
+        self.unanswered_calls = []
+        abandon = self.control.abandon
+        if calls and self._limit_reached():
+            # The model will read no more answers. Only the tools that record its findings run, and nothing stops them.
             calls = [call for call in calls if call.name in self.tools and self.tools[call.name].records]
-        answers = {call.id: refusal(call, reason) for call in calls if (reason := self.control.deny(call))}
+            abandon = threading.Event()
+        answers: dict[str, ToolResult] = {}
+        for call in calls:
+            if reason := self.control.deny(call):
+                answers[call.id] = refusal(call, reason)
         allowed = [call for call in calls if call.id not in answers]
-        seconds = min(TOOL_SECONDS, max(30, self.control.deadline - time.monotonic()))
-        abandon = threading.Event() if last else self.control.abandon
-        answers |= {result.id: result for result in run_calls(self.tools, allowed, seconds, abandon)}
+        seconds = min(LONGEST_TOOL_SECONDS, max(SHORTEST_TOOL_SECONDS, self.control.seconds_left()))
+        for result in run_calls(self.tools, allowed, seconds, abandon):
+            answers[result.id] = result
         results = [answers[call.id] for call in calls]
         yield from results
         return results
 
     def _call_model(self) -> Iterator[Event]:
-        agent, budget = self.agent, self.agent.budget
-        prompt_tokens = self._bound_prompt_and_warn()
-        attempt = Attempt(self.name, self.unsent, self.max_tokens)
-        if not budget.reserve(attempt, agent.model.price, prompt_tokens, agent.kept_back_usd, self._limit_reached):
-            self.ending = self._limit_reached() or (Outcome.BUDGET, budget.tightest(agent.kept_back_usd).name)
+        """Makes one attempt: reserves its worst case, sends it, settles its cost, and acts on what came of it."""
+        attempt = self._reserve_attempt()
+        if not attempt:
+            self.ending = self._limit_reached() or Ending(Outcome.BUDGET, self._tightest_cap().name)
             return
-        self.unsent, fault = {}, None
+        self.unsent = {}
+        model = self.agent.model
+        fault = None
         try:
             yield events.ModelCall(self.turns + 1, attempt.max_tokens, attempt.reserved_usd)
-            attempt.cost_usd = attempt.reserved_usd  # until its fate is known
-            seconds = min(agent.call_seconds, self.control.deadline - time.monotonic())
-            prompt = self.history.prompt
-            attempt.reply = yield from agent.model.call(prompt, attempt.max_tokens, seconds, self.control.abandon)
-            attempt.cost_usd = agent.model.price.cost(attempt.reply.usage)
+            attempt.cost_usd = attempt.reserved_usd  # The worst case stands until the real cost is known.
+            seconds = min(self.agent.call_seconds, self.control.seconds_left())
+            attempt.reply = yield from model.call(
+                self.history.prompt, attempt.max_tokens, seconds, self.control.abandon
+            )
+            attempt.cost_usd = model.price.cost(attempt.reply.usage)
         except ModelFault as error:
-            fault, attempt.fault = error, str(error)
+            fault = error
+            attempt.fault = str(error)
             attempt.cost_usd = attempt.reserved_usd if error.maybe_billed else 0
         finally:
-            self.cost += attempt.cost_usd
-            budget.settle(attempt)
+            self.cost_usd += attempt.cost_usd
+            self.agent.budget.settle(attempt)
         if attempt.reply:
-            yield from self._take(attempt, attempt.reply)
+            yield from self._take_reply(attempt, attempt.reply)
         elif fault:
-            yield from self._recover(fault)
+            yield from self._wait_or_give_up(fault)
 
-    def _bound_prompt_and_warn(self) -> int:
-        """A bound on the prompt's tokens. Near a limit, it first appends the one notice to wrap up."""
-        agent, price, tokens = self.agent, self.agent.model.price, self.history.token_ceiling
-        cap = agent.budget.tightest(agent.kept_back_usd)
-        # Counting costs a request, so it is only done when the loose bound could matter.
-        if cap.left - cap.reserved < 2 * price.worst_case(tokens, self.max_tokens):
-            counted = agent.model.count(self.history.prompt)
-            tokens = min(tokens, int(counted * 1.05) + 200) if counted else tokens
-        if "results" in self.unsent and not self.wrapping_up:
-            if agent.max_turns - self.turns <= 2:
-                self.wrapping_up = Outcome.MAX_TURNS, ""
-            elif cap.left <= 2 * price.worst_case(tokens, MIN_MAX_TOKENS):
-                self.wrapping_up = Outcome.BUDGET, cap.name
-            if self.wrapping_up:
-                self._add(notice=WRAP_UP, limit=self.wrapping_up)
-                tokens += len(WRAP_UP)
-        return tokens
+    def _reserve_attempt(self) -> Attempt | None:
+        """The next attempt, if the budget can carry it. Near a limit, it also tells the model to wrap up."""
+        cap = self._tightest_cap()
+        prompt_tokens = self._most_prompt_tokens(cap)
+        # The notice is given once, and can only follow tool results.
+        can_announce = "results" in self.unsent and not self.announced_limit
+        if can_announce and (limit := self._near_limit(cap, prompt_tokens)):
+            self.announced_limit = limit
+            self._add_to_prompt({"notice": WRAP_UP, "limit": (limit.outcome, limit.reason)})
+            prompt_tokens += len(WRAP_UP)
+        attempt = Attempt(self.name, sent=self.unsent, max_tokens=self.max_tokens)
+        is_reserved = self.agent.budget.reserve(
+            attempt,
+            price=self.agent.model.price,
+            prompt_tokens=prompt_tokens,
+            kept_back=self.agent.kept_back_usd,
+            give_up=self._limit_reached,
+        )
+        return attempt if is_reserved else None
 
-    def _take(self, attempt: Attempt, reply: Reply) -> Iterator[Event]:
-        """Acts on the stop reason. A reply that is not whole stays out of the history, and runs no tool."""
-        self.turns, self.faults = self.turns + 1, 0
-        stop, blocks = reply.stop_reason, reply.content
-        calls = [ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
-        texts = [block["text"] for block in blocks if block["type"] == "text"]
-        yield events.TurnUsage(self.turns, stop, reply.usage, attempt.cost_usd, self.agent.budget.spent)
-        yield from (events.Thinking(block["thinking"]) for block in blocks if block.get("thinking"))
-        if stop in ("end_turn", "stop_sequence"):
-            yield from map(events.Text, texts)
-            self.closing_text = "\n".join(texts).strip()
-            self.ending = self.wrapping_up or (Outcome.DONE, "")
-        elif (stop == "tool_use" and calls) or (stop in ("pause_turn", "compaction") and blocks and not calls):
-            yield from map(events.Text, texts)
+    def _most_prompt_tokens(self, cap: Cap) -> int:
+        """An upper bound on the prompt's tokens. Counting costs a request, so it is only done if money is short."""
+        model = self.agent.model
+        ceiling = self.history.token_ceiling
+        is_money_short = cap.unreserved < CALLS_TO_WRAP_UP * model.price.worst_case(ceiling, self.max_tokens)
+        if is_money_short and (counted := model.count(self.history.prompt)):
+            with_margin = int(counted * 1.05) + 200  # The provider's count is an estimate.
+            return min(ceiling, with_margin)
+        return ceiling
+
+    def _near_limit(self, cap: Cap, prompt_tokens: int) -> Ending | None:
+        if self.agent.max_turns - self.turns <= CALLS_TO_WRAP_UP:
+            return Ending(Outcome.MAX_TURNS)
+        smallest_call_usd = self.agent.model.price.worst_case(prompt_tokens, MIN_MAX_TOKENS)
+        if cap.left <= CALLS_TO_WRAP_UP * smallest_call_usd:
+            return Ending(Outcome.BUDGET, cap.name)
+        return None
+
+    def _take_reply(self, attempt: Attempt, reply: Reply) -> Iterator[Event]:
+        """Counts the turn, and acts on the reason why the model stopped."""
+        self.turns += 1
+        self.faults_in_a_row = 0
+        yield events.TurnUsage(
+            turn=self.turns,
+            stop_reason=reply.stop_reason,
+            usage=reply.usage,
+            cost_usd=attempt.cost_usd,
+            total_usd=self.agent.budget.spent,
+        )
+        yield from map(events.Thinking, reply.thoughts)
+        if reply.is_final:
+            yield from map(events.Text, reply.texts)
+            self.closing_text = "\n".join(reply.texts).strip()
+            self.ending = self.announced_limit or Ending(Outcome.DONE)
+        elif reply.can_be_continued:
+            calls = reply.tool_calls
+            yield from map(events.Text, reply.texts)
             yield from calls
             self.history.add_reply(reply)
-            self.unanswered, self.discarded = calls, 0
-        elif stop == "max_tokens" and attempt.max_tokens < self.max_tokens:
-            self.ending = Outcome.BUDGET, self.agent.budget.tightest(self.agent.kept_back_usd).name
-        elif stop == "max_tokens" and self.max_tokens < LARGEST_MAX_TOKENS:
-            self.max_tokens *= 2
-        elif stop in ("max_tokens", "model_context_window_exceeded"):
-            self.ending = Outcome.TRUNCATED, "the model ran out of room for its reply"
-        elif stop == "refusal":
-            self.ending = Outcome.REFUSED, "the model declined to go on"
-        elif stop in ("schema_enforcement_failed", "tool_use", "pause_turn") and not self.discarded:
-            self.discarded = 1  # resend once
+            self.unanswered_calls = calls
+            self.has_resent_prompt = False
         else:
-            self.ending = Outcome.FAILED, f"the model stopped unexpectedly ({stop[:40]})"
+            self._discard_reply(attempt, reply.stop_reason)
 
-    def _recover(self, fault: ModelFault) -> Iterator[Event]:
-        self.faults += 1
-        wait = max(fault.retry_after or 0, FIRST_RETRY_WAIT * 2 ** (self.faults - 1) * random.uniform(0.5, 1))
-        if interruption := self.control.interruption():
-            self.ending = interruption, ""
-        elif not fault.passing:
-            self.ending = fault.outcome, str(fault)
-        elif self.faults > self.agent.retries or wait > LONGEST_RETRY_WAIT:
-            self.ending = Outcome.UNAVAILABLE, str(fault)
+    def _discard_reply(self, attempt: Attempt, stop_reason: str) -> None:
+        """A broken reply stays out of the history and runs no tool. Unless this ends it, the prompt is sent again."""
+        was_lowered_by_budget = attempt.max_tokens < self.max_tokens
+        is_malformed = stop_reason in ("schema_enforcement_failed", "tool_use", "pause_turn")
+        if stop_reason == "max_tokens" and was_lowered_by_budget:
+            self.ending = Ending(Outcome.BUDGET, self._tightest_cap().name)
+        elif stop_reason == "max_tokens" and self.max_tokens < LARGEST_MAX_TOKENS:
+            self.max_tokens *= 2
+        elif stop_reason in ("max_tokens", "model_context_window_exceeded"):
+            self.ending = Ending(Outcome.TRUNCATED, "the model ran out of room for its reply")
+        elif stop_reason == "refusal":
+            self.ending = Ending(Outcome.REFUSED, "the model declined to go on")
+        elif is_malformed and not self.has_resent_prompt:
+            self.has_resent_prompt = True
         else:
-            yield events.Retry(str(fault), wait)
-            until = time.monotonic() + wait
-            while (remaining := until - time.monotonic()) > 0 and not self.control.interruption():
-                time.sleep(min(remaining, 0.5))
+            self.ending = Ending(Outcome.FAILED, f"the model stopped unexpectedly ({stop_reason[:40]})")
+
+    def _wait_or_give_up(self, fault: ModelFault) -> Iterator[Event]:
+        """Waits before the next try, about twice as long each time, or ends the conversation."""
+        self.faults_in_a_row += 1
+        backoff = FIRST_RETRY_WAIT * 2 ** (self.faults_in_a_row - 1) * random.uniform(0.5, 1)
+        seconds = max(fault.retry_after or 0, backoff)
+        if interruption := self.control.interruption():
+            self.ending = Ending(interruption)
+        elif not fault.is_transient:
+            self.ending = Ending(fault.outcome, str(fault))
+        elif self.faults_in_a_row > self.agent.retries or seconds > LONGEST_RETRY_WAIT:
+            self.ending = Ending(Outcome.UNAVAILABLE, str(fault))
+        else:
+            yield events.Retry(str(fault), seconds)
+            _sleep_unless_interrupted(seconds, self.control)
+
+
+def _sleep_unless_interrupted(seconds: float, control: Control) -> None:
+    until = time.monotonic() + seconds
+    while (remaining := until - time.monotonic()) > 0 and not control.interruption():
+        time.sleep(min(remaining, 0.5))

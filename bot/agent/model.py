@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bot.agent.events import Replying
-from bot.agent.faults import ModelFault, cannot_count, fault_of
+from bot.agent.events import Replying, ToolCall
+from bot.agent.faults import FaultKind, ModelFault, cannot_count, fault_of
 from bot.agent.prices import Price, PriceTable, Usage
 from bot.agent.providers import Provider, make_client, model_id
 from bot.agent.tools import sendable
@@ -18,22 +18,56 @@ from bot.agent.tools import sendable
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
 CONNECT_SECONDS = 10
+FREE_REQUEST_SECONDS = 20  # It limits the requests that look up a model or count tokens.
+CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}  # A cache entry ends at whatever carries it.
 
 
 @dataclass(frozen=True)
 class Reply:
-    content: list[Json]  # whole, as it must be sent back
+    content: list[Json]  # These are the provider's own blocks, which must be sent back unchanged.
     stop_reason: str
     usage: Usage
+
+    def blocks(self, block_type: str) -> list[Json]:
+        return [block for block in self.content if block["type"] == block_type]
+
+    @property
+    def texts(self) -> list[str]:
+        return [block["text"] for block in self.blocks("text")]
+
+    @property
+    def thoughts(self) -> list[str]:
+        return [block["thinking"] for block in self.content if block.get("thinking")]
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [ToolCall(block["id"], block["name"], block["input"]) for block in self.blocks("tool_use")]
+
+    @property
+    def is_final(self) -> bool:
+        return self.stop_reason in ("end_turn", "stop_sequence")
+
+    @property
+    def can_be_continued(self) -> bool:
+        """Whether the model asks for tools or has only paused, and the content agrees with that."""
+        if self.stop_reason == "tool_use":
+            return bool(self.tool_calls)
+        if self.stop_reason in ("pause_turn", "compaction"):
+            return bool(self.content) and not self.tool_calls
+        return False
+
+
+# The thread that reads a stream hands these to the thread that made the call.
+_Inbox = queue.SimpleQueue[Replying | Reply | Exception]
 
 
 @dataclass
 class Model:
-    client: Any  # any of the SDK's synchronous clients, made with `max_retries=0`
+    client: Any  # It can be any of the SDK's synchronous clients. Its own retries are turned off.
     id: str
     price: Price
     effort: str = "medium"
-    counts_tokens: bool = True  # until the provider turns out to lack the endpoint
+    counts_tokens: bool = True  # It becomes False when the provider turns out to lack the endpoint.
     provider: Provider = "anthropic"
 
     def __post_init__(self) -> None:
@@ -53,37 +87,55 @@ class Model:
         prices: PriceTable | None = None,
     ) -> "Model":
         """What is not given, the SDK reads from the environment. Raises `ModelSetupError`."""
-        client, id_ = make_client(provider, api_key, base_url, ca_bundle), model_id(provider, name)
-        regional = provider == "vertex" and client.region != "global"
-        return cls(client, id_, (prices or PriceTable.load()).price_of(id_, regional), effort, provider=provider)
+        client = make_client(provider, api_key, base_url, ca_bundle)
+        provider_id = model_id(provider, name)
+        is_regional = provider == "vertex" and client.region != "global"
+        price = (prices or PriceTable.load()).price_of(provider_id, regional=is_regional)
+        return cls(client, id=provider_id, price=price, effort=effort, provider=provider)
 
     def check(self) -> bool:
-        """Raises `ModelFault` if the credentials or the model are refused. False if only a paid call can tell."""
+        """Tries the credentials and the model for free. Raises `ModelFault` if either is refused.
+
+        It returns False if the provider offers no free request, so that only a paid call can tell.
+        """
         try:
-            if hasattr(self.client, "models"):
-                try:
-                    return _confirmed(self.client.models.retrieve(self.id, timeout=20), "id")
-                except Exception as error:  # the SDK's edge
-                    if getattr(error, "status_code", None) not in (404, 405, 501):  # a gateway may lack the route
-                        raise
-            messages = [{"role": "user", "content": "."}]
-            return _confirmed(
-                self.client.messages.count_tokens(model=self.id, messages=messages, timeout=20), "input_tokens"
-            )
+            if not self._is_listed():
+                messages = [{"role": "user", "content": "."}]
+                count = self.client.messages.count_tokens(
+                    model=self.id, messages=messages, timeout=FREE_REQUEST_SECONDS
+                )
+                _require_field(count, "input_tokens")
         except ModelFault:
             raise
-        except Exception as error:  # the SDK's edge
+        except Exception as error:  # The SDK and the clouds' libraries can raise anything.
             if cannot_count(error, self.id):
                 return False
             raise fault_of(error) from error
+        return True
+
+    def _is_listed(self) -> bool:
+        """Whether the provider's list of models confirms this one. A cloud or a gateway may have no such list."""
+        import anthropic
+
+        if not hasattr(self.client, "models"):
+            return False
+        try:
+            listed = self.client.models.retrieve(self.id, timeout=FREE_REQUEST_SECONDS)
+        except anthropic.APIStatusError as error:
+            if error.status_code in (404, 405, 501):
+                return False
+            raise
+        _require_field(listed, "id")
+        return True
 
     def count(self, prompt: Json) -> int | None:
         """The provider's estimate of the prompt's tokens, if it gives one."""
         if not self.counts_tokens:
             return None
         try:
-            return int(self.client.messages.count_tokens(**self._request(prompt), timeout=20).input_tokens)
-        except Exception as error:  # noqa: BLE001 - the SDK's edge; the caller has a safe bound without it
+            count = self.client.messages.count_tokens(**self._request(prompt), timeout=FREE_REQUEST_SECONDS)
+            return int(count.input_tokens)
+        except Exception as error:  # noqa: BLE001 - whatever the SDK raises, the caller has a safe bound without it
             self.counts_tokens = not cannot_count(error, self.id)
             return None
 
@@ -91,14 +143,15 @@ class Model:
         self, prompt: Json, max_tokens: int, seconds: float, abandon: threading.Event
     ) -> Generator[Replying, None, Reply]:
         """Raises `ModelFault`. The SDK's timeouts never limit total time, so the stream is read in a thread."""
-        news: queue.SimpleQueue[Replying | Reply | Exception] = queue.SimpleQueue()
-        request = self._cached(self._request(prompt)) | {"max_tokens": max_tokens}
-        deadline, left = time.monotonic() + seconds, threading.Event()
-        threading.Thread(target=self._stream, args=(request, seconds, news, left), daemon=True).start()
+        inbox: _Inbox = queue.SimpleQueue()
+        request = self._with_cache_marker(self._request(prompt)) | {"max_tokens": max_tokens}
+        deadline = time.monotonic() + seconds
+        caller_has_left = threading.Event()
+        threading.Thread(target=self._stream, args=(request, seconds, inbox, caller_has_left), daemon=True).start()
         try:
             while time.monotonic() < deadline and not abandon.is_set():
                 try:
-                    item = news.get(timeout=0.1)
+                    item = inbox.get(timeout=0.1)
                 except queue.Empty:
                     continue
                 if isinstance(item, Exception):
@@ -108,68 +161,87 @@ class Model:
                     return item
                 yield item
         finally:
-            left.set()
-        raise ModelFault("the model did not answer in time", passing=True, maybe_billed=True)
+            caller_has_left.set()
+        raise ModelFault("the model did not answer in time", is_transient=True, maybe_billed=True)
 
     def _request(self, prompt: Json) -> Json:
-        request = {"model": self.id, **{key: value for key, value in prompt.items() if value}}
+        filled_parts = {key: value for key, value in prompt.items() if value}
+        request = {"model": self.id, **filled_parts}
         if self.price.adaptive_thinking:
             request["thinking"] = {"type": "adaptive", "display": "summarized"}
             request["output_config"] = {"effort": self.effort}
         return request
 
-    def _cached(self, request: Json) -> Json:
-        """Closes a cache entry at the prompt's end. A cloud may refuse the top-level marker, but none on a block."""
-        marker = {"cache_control": {"type": "ephemeral"}}
+    def _with_cache_marker(self, request: Json) -> Json:
+        """A copy of the request in which a cache entry ends with the prompt."""
         if self.provider == "anthropic":
-            return request | marker
+            return request | CACHE_MARKER
+        # A cloud may refuse a marker at the top level, so there it goes on the user's last block.
         messages = list(request["messages"])
         last = max(index for index, message in enumerate(messages) if message["role"] == "user")
-        *blocks, closing = messages[last]["content"]
-        messages[last] = messages[last] | {"content": [*blocks, closing | marker]}
+        *earlier_blocks, last_block = messages[last]["content"]
+        messages[last] = messages[last] | {"content": [*earlier_blocks, last_block | CACHE_MARKER]}
         return request | {"messages": messages}
 
-    def _stream(self, request: Json, seconds: float, news: "queue.SimpleQueue[Any]", left: threading.Event) -> None:
+    def _stream(self, request: Json, seconds: float, inbox: _Inbox, caller_has_left: threading.Event) -> None:
+        """Runs in a thread of its own. It reports when the reply begins, and then the whole reply or an error."""
         import anthropic
 
         try:
-            ended, timeout = False, anthropic.Timeout(seconds + 1, connect=CONNECT_SECONDS)
+            reached_end = False
+            timeout = anthropic.Timeout(seconds + 1, connect=CONNECT_SECONDS)
             with self.client.messages.stream(**request, timeout=timeout) as stream:
                 for event in stream:
-                    if left.is_set():
+                    if caller_has_left.is_set():
                         return
                     if event.type == "message_start":
-                        news.put(Replying())
-                    ended = ended or event.type == "message_stop"
+                        inbox.put(Replying())
+                    elif event.type == "message_stop":
+                        reached_end = True
                 message = stream.get_final_message()
             # The SDK returns a cut stream as if it were whole.
-            if not ended or message.stop_reason is None:
-                raise ModelFault("the model's reply broke off", passing=True, maybe_billed=True)
-            news.put(_reply_of(message))
-        except Exception as error:  # noqa: BLE001 - handed to the calling thread
-            news.put(error)
+            if not reached_end or message.stop_reason is None:
+                raise ModelFault("the model's reply broke off", is_transient=True, maybe_billed=True)
+            inbox.put(_reply_of(message))
+        except Exception as error:  # noqa: BLE001 - the calling thread raises it
+            inbox.put(error)
 
 
-def _confirmed(answer: object, field: str) -> bool:
-    """The SDK hands on whatever came with a 200, a proxy's sign-in page too."""
+def _require_field(answer: object, field: str) -> None:
+    """The SDK hands on whatever came with a 200, even a proxy's sign-in page."""
     if getattr(answer, field, None) is None:
-        raise ModelFault("the answer is not one that the Messages API gives: check ANTHROPIC_BASE_URL")
-    return True
+        raise ModelFault(
+            "the answer is not one that the Messages API gives: check ANTHROPIC_BASE_URL",
+            kind=FaultKind.NOT_MESSAGES_API,
+        )
 
 
 def _reply_of(message: Any) -> Reply:
-    used = message.usage
-    long_lived = used.cache_creation.ephemeral_1h_input_tokens if used.cache_creation else 0
-    usage = Usage(
-        input=used.input_tokens or 0,
-        output=used.output_tokens or 0,
-        write_5m=max(0, (used.cache_creation_input_tokens or 0) - long_lived),
-        write_1h=long_lived,
-        read=used.cache_read_input_tokens or 0,
-        regional=used.inference_geo not in (None, "", "global", "not_available"),
-    )
+    usage = _usage_of(message.usage)
     if not (usage.prompt or usage.output):
-        raise ModelFault("the reply counts no tokens, so no budget could hold: check the gateway", maybe_billed=True)
+        raise ModelFault(
+            "the reply counts no tokens, so no budget could hold: check the gateway",
+            maybe_billed=True,
+            kind=FaultKind.NOT_MESSAGES_API,
+        )
     blocks = [block.to_dict(warnings=False) for block in message.content]
-    kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]  # an empty one is a 400
+    kept = [block for block in blocks if not _is_blank_text(block)]
     return Reply(sendable(kept), message.stop_reason, usage)
+
+
+def _is_blank_text(block: Json) -> bool:
+    """The provider answers 400 if such a block is sent back."""
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def _usage_of(reported: Any) -> Usage:
+    written = reported.cache_creation_input_tokens or 0
+    written_for_an_hour = reported.cache_creation.ephemeral_1h_input_tokens if reported.cache_creation else 0
+    return Usage(
+        input=reported.input_tokens or 0,
+        output=reported.output_tokens or 0,
+        write_5m=max(0, written - written_for_an_hour),
+        write_1h=written_for_an_hour,
+        read=reported.cache_read_input_tokens or 0,
+        regional=reported.inference_geo not in (None, "", "global", "not_available"),
+    )

@@ -1,5 +1,6 @@
 """How a conversation can end."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -10,10 +11,16 @@ class Outcome(StrEnum):
     TIME = "time"
     STOPPED = "stopped"
     REFUSED = "refused"
-    TRUNCATED = "truncated"  # the context window, or the longest reply, was too small
-    UNAVAILABLE = "unavailable"  # a passing fault outlasted the retries
+    TRUNCATED = "truncated"  # The context window, or the longest reply, was too small.
+    UNAVAILABLE = "unavailable"  # A transient fault outlasted the retries.
     FAILED = "failed"
 
     @property
     def is_fault(self) -> bool:
         return self in (Outcome.FAILED, Outcome.UNAVAILABLE)
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    reason: str = ""  # For a budget, it is the name of the cap. For a fault, it is a sentence.

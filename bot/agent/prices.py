@@ -12,12 +12,17 @@ from bot.agent.faults import ModelSetupError
 
 REGIONAL_PREMIUM = 1.1
 GOV_CLOUD_PREMIUM = 1.2
+_DATE_SUFFIX = re.compile(r"-\d{8}$")
+# It matches ids such as `eu.anthropic.claude-opus-4-6-v1`, also at the end of an ARN.
 _BEDROCK_ID = re.compile(r"(?:arn:[^/]+/)?(?:(?P<profile>[a-z-]+)\.)?anthropic\.(?P<model>.+?)(?:-v\d+(?::\d+)?)?")
 
 
 @dataclass(frozen=True)
 class Usage:
-    """One call's tokens. The four input counts do not overlap, and `output` includes thinking."""
+    """One call's tokens. The four counts of the prompt do not overlap, and `output` includes thinking.
+
+    `write_5m` and `write_1h` were written to the cache for that long, `read` came from it, and `input` is the rest.
+    """
 
     input: int = 0
     output: int = 0
@@ -54,14 +59,20 @@ class Price(BaseModel):
             + usage.write_1h * self.write_1h
             + usage.read * self.read
         )
-        is_long = self.long_prompt_above is not None and usage.prompt > self.long_prompt_above
-        premium = max(self.premium, REGIONAL_PREMIUM if usage.regional else 1)
-        return dollars / 1e6 * premium * (self.long_prompt_factor if is_long else 1)
+        premium = max(self.premium, REGIONAL_PREMIUM) if usage.regional else self.premium
+        cost = dollars / 1e6 * premium
+        if self.long_prompt_above is not None and usage.prompt > self.long_prompt_above:
+            cost *= self.long_prompt_factor
+        return cost
 
     def worst_case(self, prompt_tokens: int, max_tokens: int) -> float:
-        """No cache hit is promised, and a workspace can switch the regional premium on without our asking."""
-        written = Usage(write_5m=prompt_tokens, output=max_tokens, regional=True)
-        return max(self.cost(written), self.cost(Usage(input=prompt_tokens, output=max_tokens, regional=True)))
+        """The most that a call can cost.
+
+        It counts on no cache hit, and on the regional premium, which a workspace can turn on without our asking.
+        """
+        written_to_cache = Usage(write_5m=prompt_tokens, output=max_tokens, regional=True)
+        uncached = Usage(input=prompt_tokens, output=max_tokens, regional=True)
+        return max(self.cost(written_to_cache), self.cost(uncached))
 
 
 class PriceTable(BaseModel):
@@ -74,7 +85,9 @@ class PriceTable(BaseModel):
     def load(cls, extra: Path | None = None) -> "PriceTable":
         """The shipped table, with the rows of `extra` laid over it."""
         shipped = cls._read(Path(__file__).with_name("prices.yml"))
-        return cls(date=shipped.date, models=shipped.models | cls._read(extra).models) if extra else shipped
+        if not extra:
+            return shipped
+        return cls(date=shipped.date, models=shipped.models | cls._read(extra).models)
 
     @classmethod
     def _read(cls, path: Path) -> "PriceTable":
@@ -82,22 +95,33 @@ class PriceTable(BaseModel):
             return cls.model_validate(yaml.safe_load(path.read_bytes()))
         except ValidationError as error:
             first = error.errors()[0]
-            problem = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+            place = ".".join(str(part) for part in first["loc"]) or "the file"
+            problem = f"{place}: {first['msg']}"
         except (OSError, yaml.YAMLError, ValueError) as error:
             problem = " ".join(str(error).split())
         raise ModelSetupError(f"CHECKREIN_PRICES is not a price table: {problem}")
 
-    def price_of(self, model: str, regional: bool = False) -> Price:
+    def price_of(self, model: str, regional: bool = False) -> Price:  # noqa: FBT001, FBT002, RUF100 - released signature
         """The price of a model's id, or of its Bedrock or Vertex form. An unpriced model is refused."""
-        listed, premium = model.replace("@", "-"), REGIONAL_PREMIUM if regional else 1
         if bedrock := _BEDROCK_ID.fullmatch(model):
-            listed = bedrock["model"]
-            premium = {"global": 1, "us-gov": GOV_CLOUD_PREMIUM}.get(bedrock["profile"], REGIONAL_PREMIUM)
-        listed = next((name for name in (model, re.sub(r"-\d{8}$", "", listed)) if name in self.models), listed)
-        if listed not in self.models:
-            raise ModelSetupError(
-                f"CHECKREIN_MODEL: {model!r} has no price, so no budget could hold. "
-                "Choose another model, or add its prices to a file that CHECKREIN_PRICES names"
-            )
-        price = self.models[listed]
-        return price.model_copy(update={"premium": max(premium, price.premium)})
+            plain_name = bedrock["model"]
+            premium = _bedrock_premium(bedrock["profile"])
+        else:
+            plain_name = model.replace("@", "-")  # Vertex puts an @ before the date.
+            premium = REGIONAL_PREMIUM if regional else 1
+        undated_name = _DATE_SUFFIX.sub("", plain_name)
+        for name in (model, undated_name, plain_name):
+            if price := self.models.get(name):
+                return price.model_copy(update={"premium": max(premium, price.premium)})
+        raise ModelSetupError(
+            f"CHECKREIN_MODEL: {model!r} has no price, so no budget could hold. "
+            "Choose another model, or add its prices to a file that CHECKREIN_PRICES names"
+        )
+
+
+def _bedrock_premium(inference_profile: str | None) -> float:
+    if inference_profile == "global":
+        return 1
+    if inference_profile == "us-gov":
+        return GOV_CLOUD_PREMIUM
+    return REGIONAL_PREMIUM

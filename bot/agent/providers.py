@@ -10,7 +10,7 @@ from bot.agent.faults import ModelSetupError
 
 Provider = Literal["anthropic", "bedrock", "vertex"]
 
-# Where a cloud's id is more than the model's name.
+# A cloud knows these models by another name than Anthropic does.
 _CLOUD_NAMES = {
     "bedrock": {
         "claude-opus-4-6": "claude-opus-4-6-v1",
@@ -33,16 +33,17 @@ _NEVER_EMPTY = (
 
 
 def model_id(provider: Provider, model: str) -> str:
-    """Bedrock knows a model by an inference profile; the global one has no premium."""
+    """The id by which the provider knows the model."""
     name = _CLOUD_NAMES.get(provider, {}).get(model, model)
-    return f"global.anthropic.{name}" if provider == "bedrock" and name.startswith("claude-") else name
+    if provider == "bedrock" and name.startswith("claude-"):
+        # Bedrock needs an inference profile, and the global one has no premium.
+        return f"global.anthropic.{name}"
+    return name
 
 
 def make_client(provider: Provider, api_key: str | None, base_url: str | None, ca_bundle: Path | None) -> Any:
     """The key and the URL are for `anthropic` alone. Raises `ModelSetupError`."""
-    for name in _NEVER_EMPTY:
-        if not os.environ.get(name, "").strip():
-            os.environ.pop(name, None)
+    _unset_empty_variables()
     options = {"max_retries": 0, "http_client": _http_client(ca_bundle)}
     if provider == "anthropic":
         return _direct_client(api_key, base_url, options)
@@ -54,8 +55,14 @@ def make_client(provider: Provider, api_key: str | None, base_url: str | None, c
         ) from None
 
 
+def _unset_empty_variables() -> None:
+    for name in _NEVER_EMPTY:
+        if not os.environ.get(name, "").strip():
+            os.environ.pop(name, None)
+
+
 def _http_client(ca_bundle: Path | None) -> Any:
-    import anthropic  # slow to import, and not every command calls the model
+    import anthropic  # It is slow to import, and not every command calls the model.
     import httpx2
 
     try:
@@ -66,7 +73,7 @@ def _http_client(ca_bundle: Path | None) -> Any:
         raise ModelSetupError(f"CHECKREIN_CA_BUNDLE cannot be read: {error.strerror}") from None
     try:
         return anthropic.DefaultHttpxClient(verify=verify)
-    except (ValueError, ImportError, httpx2.InvalidURL):  # their text can quote the proxy's password
+    except (ValueError, ImportError, httpx2.InvalidURL):  # Their text can quote the proxy's password.
         raise ModelSetupError("HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be URLs like http://proxy:3128") from None
 
 
@@ -88,7 +95,7 @@ def _bedrock_client(options: dict[str, Any]) -> Any:
     import anthropic
 
     exceptions = importlib.import_module("botocore.exceptions")
-    importlib.import_module("boto3")  # the SDK would miss it only at the first call
+    importlib.import_module("boto3")  # If it is missing, the SDK would only notice at the first call.
     try:
         return anthropic.AnthropicBedrock(**options)
     except ValueError:
@@ -102,6 +109,8 @@ def _vertex_client(options: dict[str, Any]) -> Any:
 
     importlib.import_module("google.auth")
     # The SDK builds the URL before it loads the credentials, so it never learns the project from them.
-    if missing := [name for name in ("CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID") if not os.environ.get(name)]:
+    needed = ("CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID")
+    missing = [name for name in needed if not os.environ.get(name)]
+    if missing:
         raise ModelSetupError(f"CHECKREIN_PROVIDER=vertex needs {' and '.join(missing)} in the environment")
     return anthropic.AnthropicVertex(**options)

@@ -1,4 +1,4 @@
-"""Tools: a schema from the model that validates the input, and a dispatch that never raises."""
+"""Describes tools to the model, and runs its calls. Whatever goes wrong in a call becomes an error result."""
 
 import contextvars
 import inspect
@@ -18,6 +18,7 @@ from bot.agent.events import ToolCall, ToolResult
 
 MAX_RESULT_CHARS = 100_000
 MAX_CONCURRENT_CALLS = 8
+MAX_PROBLEMS_NAMED = 10
 log = logging.getLogger(__name__)
 
 
@@ -38,8 +39,8 @@ class Tool:
     name: str
     description: str
     arguments: type[BaseModel]
-    function: Callable[[Any], object]  # takes the validated arguments
-    records: bool = False  # it only writes down what the model found, so it runs even after the last turn
+    function: Callable[[Any], object]  # It is given the validated `arguments`.
+    records: bool = False  # A tool that only writes down what the model found runs even after the last turn.
 
     def __post_init__(self) -> None:
         _refuse_async(self.function)
@@ -48,13 +49,12 @@ class Tool:
     def of(cls, function: Callable[..., object]) -> "Tool":
         """A tool from a typed function. Its docstring is what the model reads."""
         _refuse_async(function)
-        types = typing.get_type_hints(function, include_extras=True)
-        fields: dict[str, Any] = {
-            name: (types[name], ... if parameter.default is parameter.empty else parameter.default)
-            for name, parameter in inspect.signature(function).parameters.items()
-        }
-        arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
-        return cls(function.__name__, inspect.getdoc(function) or "", arguments, lambda given: function(**dict(given)))
+        return cls(
+            name=function.__name__,
+            description=inspect.getdoc(function) or "",
+            arguments=_arguments_of(function),
+            function=lambda arguments: function(**dict(arguments)),
+        )
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -66,6 +66,16 @@ def _refuse_async(function: Callable[..., object]) -> None:
         raise TypeError("a tool runs in a thread, so it must be a plain function, not an async one")
 
 
+def _arguments_of(function: Callable[..., object]) -> type[BaseModel]:
+    """A pydantic model with one field for each of the function's parameters."""
+    types = typing.get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        is_required = parameter.default is parameter.empty
+        fields[name] = (types[name], ... if is_required else parameter.default)
+    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+
+
 @cache
 def _schema(arguments: type[BaseModel]) -> dict[str, Any]:
     """The JSON schema without what only costs tokens: titles, and the `null` of each optional argument."""
@@ -74,7 +84,9 @@ def _schema(arguments: type[BaseModel]) -> dict[str, Any]:
     schema.pop("description", None)
     for field in schema["properties"].values():
         field.pop("title", None)
-        if field.get("default", ...) is None and field.get("anyOf", [])[1:] == [{"type": "null"}]:
+        defaults_to_null = "default" in field and field["default"] is None
+        is_one_type_or_null = field.get("anyOf", [])[1:] == [{"type": "null"}]
+        if defaults_to_null and is_one_type_or_null:
             del field["default"]
             field.update(field.pop("anyOf")[0])
     return schema
@@ -85,7 +97,8 @@ def run_calls(
 ) -> list[ToolResult]:
     """Runs one reply's calls side by side, and answers each in order."""
     done: dict[str, ToolResult] = {}
-    waiting, deadline = list(calls), time.monotonic() + seconds
+    waiting = list(calls)
+    deadline = time.monotonic() + seconds
 
     def work() -> None:
         while time.monotonic() < deadline:
@@ -95,7 +108,7 @@ def run_calls(
                 return
             done[call.id] = _run(tools, call)
 
-    # Daemon threads, since a tool that hangs must not keep the process alive.
+    # These are daemon threads, since a tool that hangs must not keep the process alive.
     workers = [
         threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
         for _ in calls[:MAX_CONCURRENT_CALLS]
@@ -113,26 +126,44 @@ def refusal(call: ToolCall, reason: str) -> ToolResult:
 
 
 def _run(tools: Mapping[str, Tool], call: ToolCall) -> ToolResult:
-    if not (tool := tools.get(call.name)):
+    tool = tools.get(call.name)
+    if not tool:
         return refusal(call, f"There is no tool named {call.name}. The tools are: {', '.join(tools) or 'none'}.")
     try:
         arguments = tool.arguments.model_validate(call.arguments)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:10])
-        return refusal(call, f"Bad arguments: {problems}. {tool.name} takes {', '.join(tool.arguments.model_fields)}.")
+        return refusal(call, _explain_bad_arguments(tool, error))
     try:
-        value = tool.function(arguments)
-        if not isinstance(value, ToolOutput):
-            value = ToolOutput(value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False))
+        output = _as_output(tool.function(arguments))
     except ToolError as error:
         return refusal(call, str(error))
-    except Exception as error:  # a tool's edge
+    except Exception as error:  # A tool's bug must not end the conversation.
         log.exception("tool %s failed", call.name)
         return refusal(call, f"The tool failed ({type(error).__name__}). Try other arguments, or go on without it.")
-    text = value.text
+    return ToolResult(call.id, call.name, _result_text(output.text), note=output.note)
+
+
+def _explain_bad_arguments(tool: Tool, error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors()[:MAX_PROBLEMS_NAMED]:
+        argument = ".".join(str(part) for part in problem["loc"])
+        problems.append(f"{argument}: {problem['msg']}")
+    return f"Bad arguments: {'; '.join(problems)}. {tool.name} takes {', '.join(tool.arguments.model_fields)}."
+
+
+def _as_output(returned: object) -> ToolOutput:
+    if isinstance(returned, ToolOutput):
+        return returned
+    if isinstance(returned, str):
+        return ToolOutput(returned)
+    return ToolOutput(json.dumps(returned, default=str, ensure_ascii=False))
+
+
+def _result_text(text: str) -> str:
+    """The text as the model gets it: never too long, and never empty."""
     if len(text) > MAX_RESULT_CHARS:
         text = f"{text[:MAX_RESULT_CHARS]}\n[Cut at {MAX_RESULT_CHARS} characters. Ask for less at once.]"
-    return ToolResult(call.id, call.name, sendable(text).rstrip() or "(empty)", note=value.note)
+    return sendable(text).rstrip() or "(empty)"
 
 
 def sendable(value: Any) -> Any:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -6,7 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from bot.agent import Agent, Budget, Control, ModelCall, Outcome, Result, Retry, Thinking, Tool, ToolResult, TurnUsage
+from bot.agent import (
+    Agent,
+    Budget,
+    Control,
+    Ledger,
+    ModelCall,
+    ModelFault,
+    Outcome,
+    Result,
+    Retry,
+    Thinking,
+    Tool,
+    ToolResult,
+    TurnUsage,
+)
 from bot.agent.loop import WRAP_UP
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import Pause, in_turn
@@ -82,7 +97,7 @@ def test_a_reply_that_ran_out_of_room_runs_no_tool_and_gets_twice_the_room(conve
     "fault",
     [Fail(429), Fail(500), Fail(529), Fail(0), Say("Half", cut=True), Say("Half", error_in_stream="overloaded_error")],
 )
-def test_a_passing_fault_is_tried_again_a_few_times(converse, claude, fault):
+def test_a_transient_fault_is_tried_again_a_few_times(converse, claude, fault):
     assert converse(fault, Say("Whole."))[-1].text == "Whole."
     claude.asked.clear()
     assert converse(then=lambda asked: fault)[-1].outcome == Outcome.UNAVAILABLE
@@ -133,6 +148,44 @@ def test_it_is_told_its_allowance_and_warned_once_before_the_last_turns(converse
 def test_finishing_after_the_warning_is_not_done(converse):
     result = converse(ADD, Say("All I could do."), max_turns=3)[-1]
     assert (result.outcome, result.text) == (Outcome.MAX_TURNS, "All I could do.")
+
+
+class MemoryLedger(Ledger):
+    def __init__(self):
+        self.attempts = []
+
+    def past(self, conversation):
+        return list(self.attempts)
+
+    def close(self, attempt):
+        attempt.sent = json.loads(json.dumps(attempt.sent))
+        self.attempts.append(attempt)
+
+
+def test_what_is_sent_is_stored_in_the_released_shape_and_resumed_from_it(model, claude):
+    claude.script = in_turn(ADD, Say("All I could do."))
+    ledger = MemoryLedger()
+    agent = Agent(model, Budget(10, ledger=ledger), tools=[add], max_turns=3)
+    *_, result = agent.run("Sum.")
+    first, second = (attempt.sent for attempt in ledger.attempts)
+    (call,) = ledger.attempts[0].reply.tool_calls
+    assert list(first) == ["opening"]
+    assert list(second.items()) == [
+        ("results", [{"id": call.id, "name": "add", "text": "3", "is_error": False, "note": None}]),
+        ("notice", WRAP_UP),
+        ("limit", ["max_turns", ""]),
+    ]
+    *_, resumed = agent.run("Sum.")
+    assert resumed == result
+    assert len(claude.asked) == 2
+
+
+def test_a_fault_still_knows_is_transient_by_its_released_name():
+    assert ModelFault("Busy", passing=True).is_transient
+    fault = ModelFault("Busy", is_transient=True)
+    assert fault.passing
+    fault.passing = False
+    assert not fault.is_transient
 
 
 def test_after_the_last_turn_only_recording_tools_run(converse):

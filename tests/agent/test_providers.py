@@ -9,9 +9,9 @@ import threading
 
 import pytest
 
-from bot.agent import Agent, Budget, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
+from bot.agent import Agent, Budget, FaultKind, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
 from bot.agent.faults import fault_of
-from bot.github.api import GitHubError
+from bot.github.api import GitHubError, GitHubErrorKind
 from bot.github.app.auth import token_api
 from bot.review.reviewer import connect_model
 from bot.settings import load_settings
@@ -194,6 +194,27 @@ def test_an_unknown_model_is_told_from_a_missing_route(connect, provider):
 
 
 @pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (401, "invalid x-api-key", FaultKind.CREDENTIALS_REFUSED),
+        (402, "Payment is required", FaultKind.BILLING),
+        (403, "Not allowed", FaultKind.FORBIDDEN),
+        (404, f"model: {OPUS}", FaultKind.UNKNOWN_MODEL),
+        (400, "Your credit balance is too low", FaultKind.BILLING),
+        (400, "This model requires data retention", FaultKind.RETENTION),
+        (400, "The provided model identifier is invalid", FaultKind.UNKNOWN_MODEL),
+        (200, "Please sign in", FaultKind.NOT_MESSAGES_API),
+        (400, "Something else", None),
+    ],
+)
+def test_a_fault_has_a_kind_by_which_to_choose_a_remedy(connect, provider, status, message, kind):
+    provider.answers["tokens"] = Answer(status, {"error": {"type": "error", "message": message}})
+    with pytest.raises(ModelFault) as raised:
+        connect().check()
+    assert raised.value.kind == kind
+
+
+@pytest.mark.parametrize(
     ("name", "answer", "outcome", "reason"),
     [
         ("bedrock", Answer(403, {"message": "The security token is invalid."}), Outcome.FAILED, "credentials"),
@@ -216,7 +237,7 @@ def test_a_refusal_is_explained_and_costs_nothing(connect, provider, name, answe
 @pytest.mark.parametrize(
     ("exception", "outcome"), [(b"throttlingException", Outcome.UNAVAILABLE), (b"validationException", Outcome.FAILED)]
 )
-def test_a_fault_in_bedrocks_stream_is_charged_and_passes_or_lasts(connect, provider, exception, outcome):
+def test_a_fault_in_bedrocks_stream_is_charged_and_may_be_transient(connect, provider, exception, outcome):
     provider.answers["-stream"] = aws_exception(exception)
     result = converse(connect("bedrock"))
     assert result.outcome == outcome and result.cost_usd > 0.3
@@ -312,8 +333,12 @@ def proxy(monkeypatch):
 def test_an_unknown_certificate_is_named_by_both_clients_and_by_doctor(connect, secure, cli):
     result = converse(connect())
     assert (result.outcome, result.cost_usd) == (Outcome.FAILED, 0) and "CHECKREIN_CA_BUNDLE" in result.reason
-    with pytest.raises(GitHubError, match="CHECKREIN_CA_BUNDLE"):
+    with pytest.raises(ModelFault) as from_model:
+        connect().check()
+    assert from_model.value.kind == FaultKind.TLS_CERTIFICATE
+    with pytest.raises(GitHubError, match="CHECKREIN_CA_BUNDLE") as from_github:
         token_api(load_settings()).get("/rate_limit")
+    assert from_github.value.kind == GitHubErrorKind.TLS_CERTIFICATE
     assert cli("doctor").stdout.count("TLS certificate could not be verified") == 2
     assert cli("doctor", CHECKREIN_CA_BUNDLE=str(secure.bundle)).exit_code == 0
 
