@@ -11,12 +11,13 @@ Value = TypeVar("Value")
 
 
 def parallel_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """`map`, with the waits for the source overlapping."""
+    """Like `map`, but in several threads. Each gets a copy of the caller's context, which the log reads."""
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         futures = [pool.submit(contextvars.copy_context().run, function, item) for item in items]
         return [future.result() for future in futures]
 
 
 def meanwhile(main: Callable[[], Value], *others: Callable[[], object]) -> Value:
-    """The result of `main`, once the others, which run beside it, have ended too."""
-    return cast(Value, parallel_map(lambda step: step(), [main, *others])[0])
+    """Runs all the functions side by side, waits for all, and returns the result of `main`."""
+    results = parallel_map(lambda function: function(), [main, *others])
+    return cast(Value, results[0])

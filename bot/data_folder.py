@@ -7,11 +7,18 @@ from pathlib import Path
 
 from bot.settings import SettingsError
 
+_GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_ROOT_USER = 0
+
 
 def is_shared(folder: Path) -> bool:
-    """Like /tmp, or another user's: closing it would lock others out, or cannot be done."""
-    facts = folder.stat()
-    return bool(facts.st_mode & stat.S_ISVTX or (facts.st_mode & 0o077 and os.geteuid() not in (0, facts.st_uid)))
+    """Whether making the folder private would lock others out, as with /tmp, or is not in this user's power."""
+    status = folder.stat()
+    if status.st_mode & stat.S_ISVTX:  # The sticky bit marks a folder that is meant for everyone.
+        return True
+    is_open_to_others = bool(status.st_mode & _GROUP_AND_OTHERS)
+    may_change_mode = os.geteuid() in (_ROOT_USER, status.st_uid)
+    return is_open_to_others and not may_change_mode
 
 
 def private_folder(folder: Path) -> Path:
@@ -20,7 +27,7 @@ def private_folder(folder: Path) -> Path:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if is_shared(folder):
             raise PermissionError(errno.EPERM, "it is shared with other users")
-        if folder.stat().st_mode & 0o077:
+        if folder.stat().st_mode & _GROUP_AND_OTHERS:
             folder.chmod(0o700)
     except OSError as error:
         raise SettingsError(

@@ -1,4 +1,4 @@
-"""One JSON object a line, masked, carrying the delivery and the pull request that it is about."""
+"""The log. Each line is one masked JSON object, which names the delivery and the pull request that it is about."""
 
 import json
 import logging
@@ -14,6 +14,7 @@ _about: ContextVar[dict[str, str] | None] = ContextVar("about", default=None)
 
 @contextmanager
 def about(**fields: str) -> Iterator[None]:
+    """Adds these fields to each line that is logged inside the `with` block."""
     token = _about.set(fields)
     try:
         yield
@@ -46,5 +47,7 @@ def configure_logging(mask: Masker, level: int = logging.INFO) -> None:
     # Libraries stay at WARNING: below it they log URLs and bodies, which hold tokens.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("bot").setLevel(level)
-    logging.getLogger("dbos").handlers = [handler]
-    logging.getLogger("dbos").propagate = False
+    # DBOS would otherwise add a handler of its own, which masks nothing.
+    dbos_logger = logging.getLogger("dbos")
+    dbos_logger.handlers = [handler]
+    dbos_logger.propagate = False

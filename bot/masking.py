@@ -5,25 +5,27 @@ from collections.abc import Iterable
 from typing import Any
 
 MASK = "[masked]"
-SHORTEST_SECRET = 8  # masking a shorter one would garble ordinary words
+SHORTEST_SECRET = 8  # Masking a shorter one would garble ordinary words.
 
 _KEY_SHAPES = re.compile(
     r"""
+    # A private key. Its lines may be quoted, escaped or numbered, and its end may be cut off.
       -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY(?:\ BLOCK)?-----
         (?: (?:\s|\\[rn]|[\d|+"',-]){0,20} [A-Za-z0-9+/=]{16,} )* (?:[^-]{0,80}-----END\ [A-Z ]{0,30}-----)?
-    | (?<![\w+/]) [A-Za-z0-9+/]{64,70}  # the inside of such a key, when a range of its lines is read
+    # The inside of such a key, when only a range of its lines is read.
+    | (?<![\w+/]) [A-Za-z0-9+/]{64,70}
         (?: [ +"',]{0,4} (?:\r?\n|\\n) [\s\d|+"',-]{0,20}? [A-Za-z0-9+/]{64,70}(?![\w/]) )+
-    | sk-ant-[\w-]{16,}
-    | \bsk-(?:proj-|svcacct-|admin-)[\w-]{20,} | \bsk-[A-Za-z0-9]{32,}
-    | gh[pousr]_[\w.-]{30,} | github_pat_\w{22,}
-    | \bglpat-[\w-]{20,}
-    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
-    | \bAIza[\w-]{35} | \bya29\.[\w.-]{20,}
-    | \bxox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,}
-    | \b[sr]k_(?:live|test)_[A-Za-z0-9]{16,} | \bwhsec_[A-Za-z0-9]{24,}
-    | \bnpm_[A-Za-z0-9]{36} | \bpypi-AgE[\w-]{40,} | \bhf_[A-Za-z0-9]{30,}
-    | \bSG\.[\w-]{20,}\.[\w-]{20,}
-    | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}
+    | sk-ant-[\w-]{16,}  # Anthropic
+    | \bsk-(?:proj-|svcacct-|admin-)[\w-]{20,} | \bsk-[A-Za-z0-9]{32,}  # OpenAI
+    | gh[pousr]_[\w.-]{30,} | github_pat_\w{22,}  # GitHub
+    | \bglpat-[\w-]{20,}  # GitLab
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b  # AWS
+    | \bAIza[\w-]{35} | \bya29\.[\w.-]{20,}  # Google
+    | \bxox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,}  # Slack
+    | \b[sr]k_(?:live|test)_[A-Za-z0-9]{16,} | \bwhsec_[A-Za-z0-9]{24,}  # Stripe
+    | \bnpm_[A-Za-z0-9]{36} | \bpypi-AgE[\w-]{40,} | \bhf_[A-Za-z0-9]{30,}  # npm, PyPI and Hugging Face
+    | \bSG\.[\w-]{20,}\.[\w-]{20,}  # SendGrid
+    | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}  # JSON Web Tokens
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -35,7 +37,9 @@ class Masker:
     """Hides the given secrets, and strings shaped like well-known keys."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = sorted({secret for secret in secrets if len(secret) >= SHORTEST_SECRET}, key=len, reverse=True)
+        long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
+        # The longest comes first, since one secret may contain another.
+        self._secrets = sorted(long_enough, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         text = _KEY_SHAPES.sub(MASK, text)
@@ -54,9 +58,11 @@ class Masker:
 
 def printable(text: str) -> str:
     """Spells out control characters, direction overrides and lone surrogates. Tabs and line feeds stay."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    text = text.replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str, limit: int = 10_000) -> str:
+    """The text on one printable line of at most `limit` characters."""
     line = printable(" ".join(text.split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -14,8 +14,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from bot.masking import Masker
 from bot.private_key import as_pem
 
-SAVED_CREDENTIALS = "credentials.env"  # in the data folder; the set-up page writes it
-_ENTERPRISE_API = re.compile(r"(.+)/api/v3/?|(https://)api\.([^/]+\.ghe\.com)/?")
+SAVED_CREDENTIALS = "credentials.env"  # The set-up page writes this file in the data folder.
+_ENTERPRISE_SERVER_API = re.compile(r"(?P<server_url>.+)/api/v3/?")
+_ENTERPRISE_CLOUD_API = re.compile(r"https://api\.(?P<host>[^/]+\.ghe\.com)/?")
 _DATABASE_PASSWORD = re.compile(r"://[^:/]*:(.+)@")
 _CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
@@ -40,13 +41,22 @@ def _database_url(value: SecretStr) -> SecretStr:
     return value
 
 
+def _without_dollar_sign(value: object) -> str:
+    return str(value).removeprefix("$")
+
+
+def _absolute_path(path: Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()
+
+
 WebUrl = Annotated[str, AfterValidator(_web_url)]
-Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda v: str(v).removeprefix("$"))]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_without_dollar_sign)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
-UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
+UserPath = Annotated[Path, AfterValidator(_absolute_path)]
 
 
-def _own(name: str, default: Any = None, **limits: Any) -> Any:
+def _prefixed(name: str, default: Any = None, **limits: Any) -> Any:
+    """A field whose variable starts with CHECKREIN_."""
     return Field(default, validation_alias=f"checkrein_{name}", **limits)
 
 
@@ -66,115 +76,161 @@ class Settings(BaseSettings):
     github_server_url: WebUrl = "https://github.com"
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     port: int = Field(8000, gt=0, lt=65536)
-    data_dir: UserPath = _own("data_dir", platformdirs.user_data_path("checkrein"))
-    provider: Annotated[Literal["anthropic", "bedrock", "vertex"], AnyCase] = _own("provider", "anthropic")
-    model: str = _own("model", "claude-opus-5-6")
-    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"], AnyCase] = _own("effort", "medium")
-    prices: UserPath | None = _own("prices")
-    max_turns: int = _own("max_turns", 30, gt=0)
-    max_budget_usd: Dollars = _own("max_budget_usd", 5.0)
-    max_pr_budget_usd: Dollars = _own("max_pr_budget_usd", 25.0)
-    max_daily_budget_usd: Dollars = _own("max_daily_budget_usd", 100.0)
-    max_repo_daily_budget_usd: Dollars | None = _own("max_repo_daily_budget_usd")
-    max_monthly_budget_usd: Dollars | None = _own("max_monthly_budget_usd")
-    max_minutes: float = _own("max_minutes", 30.0, gt=0, le=1440)
-    default_config: UserPath | None = _own("default_config")
-    concurrency: int = _own("concurrency", 16, gt=0)
-    debounce_seconds: float = _own("debounce_seconds", 15.0, ge=0, le=86400)
-    lease_seconds: float = _own("lease_seconds", 60.0, ge=1, le=86400)
-    trace_days: int = _own("trace_days", 30, ge=0, le=36500)
-    allowed_owners: str | None = _own("allowed_owners")
-    admin_token: SecretStr | None = _own("admin_token")
-    ca_bundle: UserPath | None = _own("ca_bundle")
+    data_dir: UserPath = _prefixed("data_dir", platformdirs.user_data_path("checkrein"))
+    provider: Annotated[Literal["anthropic", "bedrock", "vertex"], AnyCase] = _prefixed("provider", "anthropic")
+    model: str = _prefixed("model", "claude-opus-5-6")
+    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"], AnyCase] = _prefixed("effort", "medium")
+    prices: UserPath | None = _prefixed("prices")
+    max_turns: int = _prefixed("max_turns", 30, gt=0)
+    max_budget_usd: Dollars = _prefixed("max_budget_usd", 5.0)
+    max_pr_budget_usd: Dollars = _prefixed("max_pr_budget_usd", 25.0)
+    max_daily_budget_usd: Dollars = _prefixed("max_daily_budget_usd", 100.0)
+    max_repo_daily_budget_usd: Dollars | None = _prefixed("max_repo_daily_budget_usd")
+    max_monthly_budget_usd: Dollars | None = _prefixed("max_monthly_budget_usd")
+    max_minutes: float = _prefixed("max_minutes", 30.0, gt=0, le=1440)
+    default_config: UserPath | None = _prefixed("default_config")
+    concurrency: int = _prefixed("concurrency", 16, gt=0)
+    debounce_seconds: float = _prefixed("debounce_seconds", 15.0, ge=0, le=86400)
+    lease_seconds: float = _prefixed("lease_seconds", 60.0, ge=1, le=86400)
+    trace_days: int = _prefixed("trace_days", 30, ge=0, le=36500)
+    allowed_owners: str | None = _prefixed("allowed_owners")
+    admin_token: SecretStr | None = _prefixed("admin_token")
+    ca_bundle: UserPath | None = _prefixed("ca_bundle")
 
     @model_validator(mode="before")
     @classmethod
-    def _as_typed(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _tidy_variables(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A blank variable counts as unset, and an enterprise's web address follows from that of its API."""
         stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
         given = {name: value for name, value in stripped.items() if value not in ("", None)}
-        if enterprise := _ENTERPRISE_API.fullmatch(given.get("github_api_url", "")):
-            given.setdefault("github_server_url", "".join(filter(None, enterprise.groups())))
+        if server_url := _enterprise_server_url(given.get("github_api_url", "")):
+            given.setdefault("github_server_url", server_url)
         return given
 
     @model_validator(mode="after")
     def _files_exist(self) -> Self:
         for field in ("github_private_key_path", "prices", "default_config", "ca_bundle"):
-            if (path := getattr(self, field)) and not os.path.isfile(path):  # it may be a key that was put there
+            path = getattr(self, field)
+            if path and not os.path.isfile(path):
+                # The value is not shown, since someone may have given a key in place of its path.
                 raise SettingsError(f"{variable_of(field)}: there is no file at that path")
         return self
 
     def private_key(self) -> str | None:
+        """The App's key as PEM, from its variable or else from its file. Raises `SettingsError`."""
+        variable = "GITHUB_PRIVATE_KEY" if self.github_private_key else "GITHUB_PRIVATE_KEY_PATH"
         try:
             if self.github_private_key:
                 return as_pem(self.github_private_key.get_secret_value())
-            path = self.github_private_key_path
-            return as_pem(path.read_text("utf-8", "replace")) if path else None
-        except (ValueError, OSError) as problem:
-            name = "GITHUB_PRIVATE_KEY" if self.github_private_key else "GITHUB_PRIVATE_KEY_PATH"
-            raise SettingsError(f"{name} {getattr(problem, 'strerror', None) or problem}") from None
+            if self.github_private_key_path:
+                return as_pem(self.github_private_key_path.read_text("utf-8", errors="replace"))
+        except OSError as error:
+            raise SettingsError(f"{variable} {error.strerror or error}") from None
+        except ValueError as error:
+            raise SettingsError(f"{variable} {error}") from None
+        return None
 
     def missing_for_app(self) -> list[str]:
-        needed = {
+        return [variable for variable, value in self._app_settings().items() if not value]
+
+    def has_app_settings(self) -> bool:
+        """Whether at least one of the App's variables is set."""
+        return any(self._app_settings().values())
+
+    def _app_settings(self) -> dict[str, object]:
+        return {
             "GITHUB_APP_ID": self.github_app_id,
             "GITHUB_PRIVATE_KEY": self.github_private_key or self.github_private_key_path,
             "GITHUB_WEBHOOK_SECRET": self.github_webhook_secret,
         }
-        return [name for name, value in needed.items() if not value]
-
-    def has_app_settings(self) -> bool:
-        return len(self.missing_for_app()) < 3
 
     def named_owners(self) -> list[str]:
-        return (self.allowed_owners or "").lower().replace(",", " ").replace("@", "").split()
+        """The logins in CHECKREIN_ALLOWED_OWNERS, in lower case and without an @."""
+        typed = self.allowed_owners or ""
+        return typed.lower().replace(",", " ").replace("@", "").split()
 
     def allows_owner(self, login: str) -> bool:
         return not self.allowed_owners or login.lower() in self.named_owners()
 
     def masker(self) -> Masker:
-        secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        """Hides every secret that the operator has set."""
+        secrets = [value.get_secret_value() for _name, value in self if isinstance(value, SecretStr)]
         secrets += [os.environ.get(name, "") for name in _CLOUD_SECRETS]
-        password = _DATABASE_PASSWORD.search(self.database_url.get_secret_value() if self.database_url else "")
-        if password and not (password[1].isalpha() and len(password[1]) < 12):  # "postgres" is a word in code too
-            secrets.append(password[1])
-        if self.github_private_key or self.github_private_key_path:
-            secrets += [line for line in (self.private_key() or "").splitlines() if "-----" not in line]
+        if password := self._database_password_to_mask():
+            secrets.append(password)
+        if pem := self.private_key():
+            secrets += [line for line in pem.splitlines() if "-----" not in line]
         return Masker(secrets)
+
+    def _database_password_to_mask(self) -> str | None:
+        if not self.database_url:
+            return None
+        found = _DATABASE_PASSWORD.search(self.database_url.get_secret_value())
+        if not found:
+            return None
+        password = found[1]
+        # A password such as "postgres" is also a word in the code under review, which masking would garble.
+        is_plain_word = password.isalpha() and len(password) < 12
+        return None if is_plain_word else password
+
+
+def _enterprise_server_url(api_url: str) -> str | None:
+    if server := _ENTERPRISE_SERVER_API.fullmatch(api_url):
+        return server["server_url"]
+    if cloud := _ENTERPRISE_CLOUD_API.fullmatch(api_url):
+        return f"https://{cloud['host']}"
+    return None
+
+
+def requirement_of(pydantic_message: str) -> str:
+    """Words pydantic's message so that it can follow the name of a setting, as in "should be a valid integer"."""
+    return pydantic_message.removeprefix("Value error, ").replace("Input should", "should")
 
 
 def variable_of(field: str) -> str:
+    """The name of the environment variable behind a field of `Settings`."""
     return str(Settings.model_fields[field].validation_alias or field).upper()
 
 
 def load_settings(*env_files: Path, is_server: bool = True) -> Settings:
     """The environment, with what is unset filled in from these `.env` files; an earlier file wins."""
-    for file in filter(os.path.isfile, env_files):
-        _check_readable(file)
-    # On a developer's machine or in a workflow, these two are another program's.
-    unset: dict[str, Any] = {} if is_server else {"database_url": "", "port": ""}
+    for file in env_files:
+        if os.path.isfile(file):
+            _check_readable(file)
+    # On a developer's machine or in a workflow, these two variables belong to another program.
+    ignored: dict[str, Any] = {} if is_server else {"database_url": "", "port": ""}
+    weakest_first = tuple(reversed(env_files))
     try:
-        return Settings(_env_file=env_files[::-1], _env_file_encoding="utf-8-sig", **unset)
+        return Settings(_env_file=weakest_first, _env_file_encoding="utf-8-sig", **ignored)
     except ValidationError as error:
         first = error.errors()[0]
-        message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        raise SettingsError(f"{str(first['loc'][0]).upper()} {message}") from None
+        variable = str(first["loc"][0]).upper()
+        raise SettingsError(f"{variable} {requirement_of(first['msg'])}") from None
 
 
 def load_server_settings() -> Settings:
     """For `serve` and `doctor`: the working folder's `.env`, then what the set-up page saved."""
-    return load_settings(Path(".env"), load_settings(Path(".env")).data_dir / SAVED_CREDENTIALS)
+    env_file = Path(".env")
+    data_dir = load_settings(env_file).data_dir
+    return load_settings(env_file, data_dir / SAVED_CREDENTIALS)
 
 
 def load_terminal_settings() -> Settings:
-    """For `review` and `eval`: not the working folder's `.env`: a reviewed branch could send the key elsewhere."""
-    return load_settings(load_settings(is_server=False).data_dir / ".env", is_server=False)
+    """For `review` and `eval`: the data folder's `.env`.
+
+    The working folder's is not read, since the branch under review could use it to send the key elsewhere.
+    """
+    data_dir = load_settings(is_server=False).data_dir
+    return load_settings(data_dir / ".env", is_server=False)
 
 
 def _check_readable(env_file: Path) -> None:
+    not_utf8 = f"{env_file} is not UTF-8 text: save it as UTF-8"
     try:
         names = dotenv_values(env_file, encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise SettingsError(f"{env_file} is not UTF-8 text: save it as UTF-8") from None
+        raise SettingsError(not_utf8) from None
     except OSError as problem:
         raise SettingsError(f"{env_file} cannot be read: {problem.strerror}") from None
-    if any("\0" in name for name in names):
-        raise SettingsError(f"{env_file} is not UTF-8 text: save it as UTF-8")
+    if any("\0" in name for name in names):  # This is how UTF-16 without a byte-order mark reads.
+        raise SettingsError(not_utf8)

@@ -9,8 +9,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.review.config.file import read_config
+from bot.review.config.file import read_config, strict_config
 from bot.review.config.keys import Config
+from bot.settings import SettingsError
 
 ROOT = Path(__file__).parents[2]
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -69,6 +70,22 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
 def test_a_file_that_leaves_fail_on_in_doubt_is_unsafe(text, cause):
     file = read_config(text, Config())
     assert file.unsafe and file.config == Config() and cause in file.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: other", "OURS, line 1: model is not a key"),
+        ("drafts: true\nmax_turns: 0", "OURS, line 2: max_turns should be greater than 0"),
+        ("auto: yes\nauto: no", "OURS, line 1: auto is given twice, with different values"),
+        ("\0", "OURS is not UTF-8 text: save it as UTF-8"),
+    ],
+)
+def test_a_mistake_in_the_operators_file_stops_the_start(tmp_path, text, message):
+    (tmp_path / "config.yml").write_text(text)
+    with pytest.raises(SettingsError) as raised:
+        strict_config(tmp_path / "config.yml", "OURS")
+    assert str(raised.value) == message
 
 
 values = st.recursive(

@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from bot.code.source import Source, text_of
 from bot.masking import one_line
 from bot.review.config.keys import CONFIG_PATHS, Config
-from bot.settings import SettingsError
+from bot.review.config.yaml_entries import Entry, UnreadableFile, read_entries
+from bot.settings import SettingsError, requirement_of
 
 MAX_CONFIG_BYTES = 100_000
-MAX_NODES = 10_000  # with aliases written out
-MAX_DEPTH = 20
 MOST_PROBLEMS = 10
+LONGEST_KEY = 60  # A longer one is cut before it is shown or compared.
 TOO_LARGE = f"is larger than {MAX_CONFIG_BYTES // 1000} kB"
 NOT_TEXT = "is not UTF-8 text: save it as UTF-8"
 
@@ -25,127 +24,158 @@ NOT_TEXT = "is not UTF-8 text: save it as UTF-8"
 class ConfigFile:
     config: Config
     problems: list[str] = field(default_factory=list)
-    unsafe: bool = False  # what it meant for `fail_on` is unknown, so the check must not pass
+    unsafe: bool = False  # What the file meant for `fail_on` is unknown, so the check must not pass.
 
 
-class _Unreadable(Exception):
-    pass
+@dataclass(frozen=True, kw_only=True)
+class _Problem:
+    """One mistake in a file."""
+
+    mistake: str
+    consequence: str
+    line: int | None = None  # It is None if the mistake concerns the whole file.
+    suggested_key: str | None = None
+    leaves_fail_on_in_doubt: bool
+
+    def as_note(self, file_name: str) -> str:
+        """The words for a review that goes on in spite of the mistake."""
+        if self.suggested_key:
+            return f"{self._statement(file_name)}; did you mean `{self.suggested_key}`? {self.consequence}."
+        return f"{self._statement(file_name)}. {self.consequence}."
+
+    def as_error(self, file_name: str) -> str:
+        """The words for a terminal, without Markdown, when the mistake stops the start."""
+        markdown = self.as_note(file_name) if self.suggested_key else self._statement(file_name)
+        return markdown.replace("`", "")
+
+    def _statement(self, file_name: str) -> str:
+        if self.line is None:
+            return f"`{file_name}` {self.mistake}"
+        return f"`{file_name}`, line {self.line}: {self.mistake}"
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """What a file says: the values that are valid, and the problems with the rest."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    problems: list[_Problem] = field(default_factory=list)
+
+    def laid_over(self, defaults: Config, file_name: str) -> ConfigFile:
+        return ConfigFile(
+            config=defaults.model_copy(update=self.values),
+            problems=[problem.as_note(file_name) for problem in self.problems[:MOST_PROBLEMS]],
+            unsafe=any(problem.leaves_fail_on_in_doubt for problem in self.problems),
+        )
 
 
 def read_config(text: str, defaults: Config, name: str = CONFIG_PATHS[0]) -> ConfigFile:
-    try:
-        entries = _entries(text)
-    except _Unreadable as problem:
-        return unreadable_config(str(problem), defaults, name)
-    values: dict[str, Any] = {}
-    problems, unsafe = [], False
-    for key, (line, given) in entries.items():
-        meant = key if key in Config.model_fields else _nearest(key)
-        try:
-            values |= _validated(key, meant, given)
-        except ValueError as problem:
-            problems.append(f"`{name}`, line {line}: {problem}.")
-            unsafe = unsafe or meant == "fail_on" or (meant != key and "'fail_on'" in str(given))  # or nested
-    return ConfigFile(defaults.model_copy(update=values), problems[:MOST_PROBLEMS], unsafe)
+    return _read(text).laid_over(defaults, name)
 
 
 def strict_config(path: Path, setting: str) -> Config:
     """An operator's file. Unlike in a repository's, a mistake in it stops the start."""
-    file = read_config(text_of(path.read_bytes()), Config(), setting)
-    if file.problems:
-        raise SettingsError(file.problems[0].replace("`", "").rsplit(". ", 1)[0])
-    return file.config
+    contents = _read(text_of(path.read_bytes()))
+    if contents.problems:
+        raise SettingsError(contents.problems[0].as_error(setting))
+    return contents.laid_over(Config(), setting).config
 
 
 def config_at(source: Source, commit: str, defaults: Config) -> ConfigFile:
-    entries = source.tree(commit).entries
-    if not (name := next((name for name in CONFIG_PATHS if name in entries), None)):
-        return ConfigFile(defaults)
-    if entries[name].size > MAX_CONFIG_BYTES:
-        return unreadable_config(TOO_LARGE, defaults, name)
-    return read_config(text_of(source.blob(entries[name].blob)), defaults, name)
+    """The repository's config at this commit, or the defaults if it has none."""
+    files = source.tree(commit).entries
+    for name in CONFIG_PATHS:
+        if name not in files:
+            continue
+        if files[name].size > MAX_CONFIG_BYTES:
+            return unreadable_config(TOO_LARGE, defaults, name)
+        return read_config(text_of(source.blob(files[name].blob)), defaults, name)
+    return ConfigFile(defaults)
 
 
 def unreadable_config(problem: str, defaults: Config, name: str) -> ConfigFile:
-    return ConfigFile(defaults, [f"`{name}` {problem}. The defaults apply."], unsafe=True)
+    return _unreadable(problem).laid_over(defaults, name)
 
 
-def _validated(key: str, meant: str | None, given: list[Any]) -> dict[str, Any]:
-    if meant != key:
-        hint = f"; did you mean `{meant}`?" if meant else "."
-        raise ValueError(f"`{one_line(key, 60).replace('`', '')}` is not a key{hint} It is ignored")
-    if any(value != given[0] for value in given):
-        raise ValueError(f"`{key}` is given twice, with different values. Its default applies")
-    if given[0] is None:
-        return {}
-    try:
-        return {key: getattr(Config.model_validate({key: given[0]}), key)}
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        where = one_line(".".join(str(part) for part in first["loc"] if isinstance(part, str)), 80)
-        message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        message = {"missing": "is missing", "extra_forbidden": "is not a key"}.get(first["type"], message)
-        raise ValueError(f"`{where}` {message}. The default of `{key}` applies") from None
+def _unreadable(mistake: str) -> _Contents:
+    problem = _Problem(mistake=mistake, consequence="The defaults apply", leaves_fail_on_in_doubt=True)
+    return _Contents(problems=[problem])
 
 
-def _nearest(key: str) -> str | None:
-    if key.lower().startswith("fail"):
-        return "fail_on"
-    return next(iter(difflib.get_close_matches(key[:60].lower(), Config.model_fields, 1, 0.6)), None)
-
-
-def _entries(text: str) -> dict[str, tuple[int, list[Any]]]:
-    """Each top-level key with its line and its values. Scalars stay text, so a branch named `1.10` keeps its name."""
+def _read(text: str) -> _Contents:
     if len(text.encode(errors="replace")) > MAX_CONFIG_BYTES:
-        raise _Unreadable(TOO_LARGE)
+        return _unreadable(TOO_LARGE)
     if "\0" in text:
-        raise _Unreadable(NOT_TEXT)
-    text = "\n".join(line.rstrip() for line in text.split("\n"))  # YAML refuses a tab that nobody can see
+        return _unreadable(NOT_TEXT)
     try:
-        _refuse_deep_nesting(text)
-        documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if not node.tag.endswith(":null")]
-    except yaml.MarkedYAMLError as error:
-        mark = error.context_mark if "end" in str(error.problem) and error.context_mark else error.problem_mark
-        hint = " (put a pattern that starts with * in quotes)" if "alias" in f"{error.context} {error.problem}" else ""
-        hint += " (put a name that holds [bot] in quotes)" * ("[bot]" in text and "got '['" in str(error.problem))
-        line = mark.line + 1 if mark else 1
-        raise _Unreadable(f"is not valid YAML at line {line}: {one_line(str(error.problem), 120)}{hint}") from None
-    except (yaml.YAMLError, ValueError):
-        raise _Unreadable("holds a character that YAML does not allow") from None
-    if not documents:
-        return {}
-    if len(documents) > 1 or not isinstance(documents[0], yaml.MappingNode):
-        raise _Unreadable("must be one list of `key: value` lines, with a space after each colon")
-    entries: dict[str, tuple[int, list[Any]]] = {}
-    nodes_left = [MAX_NODES]
-    for key, value in documents[0].value:
-        name = str(_plain(key, nodes_left))
-        entries.setdefault(name, (key.start_mark.line + 1, []))[1].append(_plain(value, nodes_left))
-    return entries
+        entries = read_entries(text)
+    except UnreadableFile as error:
+        return _unreadable(str(error))
+    return _validate(entries)
 
 
-def _refuse_deep_nesting(text: str) -> None:
-    depth = 0
-    for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH or count > 2 * MAX_NODES:
-            raise _Unreadable("is nested too deeply, or holds too many values")
+def _validate(entries: list[Entry]) -> _Contents:
+    """Each key is validated alone, so that a mistake in one cannot cost another. An empty value is left out."""
+    values = {}
+    problems = []
+    for entry in entries:
+        value = entry.values[0]
+        if entry.key not in Config.model_fields:
+            problems.append(_unknown_key(entry))
+        elif any(other != value for other in entry.values):
+            problems.append(_repeated_key(entry))
+        elif value is not None:
+            try:
+                validated = Config.model_validate({entry.key: value})
+            except ValidationError as error:
+                problems.append(_invalid_value(entry, error))
+            else:
+                values[entry.key] = getattr(validated, entry.key)
+    return _Contents(values, problems)
 
 
-def _plain(node: yaml.Node, nodes_left: list[int], depth: int = 0) -> Any:
-    nodes_left[0] -= 1 + (len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 0)
-    if nodes_left[0] < 0 or depth > MAX_DEPTH:
-        raise _Unreadable("holds too many values once its aliases are written out")
-    if isinstance(node, yaml.SequenceNode):
-        return [each for item in node.value for each in [*_lost_item(item), _plain(item, nodes_left, depth + 1)]]
-    if isinstance(node, yaml.MappingNode):
-        pairs = [[_plain(item, nodes_left, depth + 1) for item in pair] for pair in node.value]
-        return {str(key): value for key, value in pairs}
-    if node.tag.startswith("!") and not node.value:  # YAML takes an unquoted !vendor/** for a tag
-        return node.tag
-    return None if node.tag.endswith(":null") else node.value.encode(errors="replace").decode()
+def _unknown_key(entry: Entry) -> _Problem:
+    shown_key = one_line(entry.key, LONGEST_KEY).replace("`", "")
+    suggested_key = _nearest_key(entry.key)
+    has_nested_fail_on = "'fail_on'" in repr(entry.values)
+    return _Problem(
+        mistake=f"`{shown_key}` is not a key",
+        consequence="It is ignored",
+        line=entry.line,
+        suggested_key=suggested_key,
+        leaves_fail_on_in_doubt=suggested_key == "fail_on" or has_nested_fail_on,
+    )
 
 
-def _lost_item(node: yaml.Node) -> list[str]:
-    """In `[!vendor/**, a]`, YAML takes the first item and its comma for the second one's tag."""
-    return [node.tag[:-1]] if node.tag.startswith("!") and node.tag.endswith(",") and node.value else []
+def _repeated_key(entry: Entry) -> _Problem:
+    return _Problem(
+        mistake=f"`{entry.key}` is given twice, with different values",
+        consequence="Its default applies",
+        line=entry.line,
+        leaves_fail_on_in_doubt=entry.key == "fail_on",
+    )
+
+
+def _invalid_value(entry: Entry, error: ValidationError) -> _Problem:
+    first = error.errors(include_input=False)[0]
+    keys = [part for part in first["loc"] if isinstance(part, str)]  # The other parts are positions in lists.
+    place = one_line(".".join(keys), 80)
+    if first["type"] == "missing":
+        complaint = "is missing"
+    elif first["type"] == "extra_forbidden":
+        complaint = "is not a key"
+    else:
+        complaint = requirement_of(first["msg"])
+    return _Problem(
+        mistake=f"`{place}` {complaint}",
+        consequence=f"The default of `{entry.key}` applies",
+        line=entry.line,
+        leaves_fail_on_in_doubt=entry.key == "fail_on",
+    )
+
+
+def _nearest_key(typed: str) -> str | None:
+    if typed.lower().startswith("fail"):
+        return "fail_on"
+    matches = difflib.get_close_matches(typed[:LONGEST_KEY].lower(), Config.model_fields, n=1, cutoff=0.6)
+    return matches[0] if matches else None

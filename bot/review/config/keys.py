@@ -11,39 +11,58 @@ from bot.review.findings.finding import Severity
 CONFIG_PATHS = (".github/checkrein.yml", ".github/checkrein.yaml")
 ReadTool = Literal["read_file", "read_diff", "search", "list_files"]
 READ_TOOLS: tuple[ReadTool, ...] = get_args(ReadTool)
-_SEPARATOR = re.compile(r"\n|,(?![^{}\n]{0,200}\})")  # not the comma of *.{js,ts}
+_SEPARATOR = re.compile(r"\n|,(?![^{}\n]{0,200}\})")  # The comma inside `*.{js,ts}` separates nothing.
+_WORDS_FOR_NEVER = ("none", "never", "off", "false", "no")
+
+# The functions below accept a value as people type it. What they cannot mend, they leave for pydantic to refuse.
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in _SEPARATOR.split(value) if item.strip()]
-    return [item for item in value if item is not None] if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return [item for item in value if item is not None]
+    return [value]
 
 
-def _lower(value: Any) -> Any:
+def _as_lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _tool_names(value: Any) -> Any:
-    return [_lower(name) for name in (value.replace(",", " ").split() if isinstance(value, str) else _listed(value))]
+def _as_tool_names(value: Any) -> Any:
+    names = value.replace(",", " ").split() if isinstance(value, str) else _as_list(value)
+    return [_as_lower_case(name) for name in names]
 
 
-def _threshold(value: Any) -> Any:
-    return None if _lower(value) in ("none", "never", "off", "false", "no") else _lower(value)
+def _as_severity_or_none(value: Any) -> Any:
+    word = _as_lower_case(value)
+    return None if word in _WORDS_FOR_NEVER else word
 
 
-def _valid_globs(patterns: list[str]) -> list[str]:
-    Globs(patterns)
+def _as_one_text(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n".join(value)
+    return value
+
+
+def _without_dollar_sign(value: Any) -> Any:
+    return value.lstrip("$") if isinstance(value, str) else value
+
+
+def _check_patterns(patterns: list[str]) -> list[str]:
+    Globs(patterns)  # It raises ValueError for a pattern that it cannot use.
     return patterns
 
 
-def _joined(value: Any) -> Any:
-    return "\n".join(value) if isinstance(value, list) and all(isinstance(item, str) for item in value) else value
-
-
-Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
-Patterns = Annotated[Names, AfterValidator(_valid_globs)]
-Prose = Annotated[str, BeforeValidator(_joined, json_schema_input_type=str | list[str])]
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
+Patterns = Annotated[Names, AfterValidator(_check_patterns)]
+Prose = Annotated[str, BeforeValidator(_as_one_text, json_schema_input_type=str | list[str])]
+ToolNames = Annotated[list[ReadTool], BeforeValidator(_as_tool_names)]
+SeverityInAnyCase = Annotated[Severity, BeforeValidator(_as_lower_case)]
+SeverityOrNone = Annotated[
+    Severity | None, BeforeValidator(_as_severity_or_none, json_schema_input_type=Severity | Literal["none"] | None)
+]
+DollarsOrNone = Annotated[float | None, BeforeValidator(_without_dollar_sign)]
 
 
 class PathInstructions(BaseModel):
@@ -58,27 +77,31 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, title="checkrein.yml")
 
-    auto: bool = Field(True, description="Review a pull request without being asked.")
-    on_push: bool = Field(True, description="Review again after each push.")
-    drafts: bool = Field(False, description="Review drafts too.")
-    outside_contributors: bool = Field(False, description="Review the work of people without write access unasked.")
-    skip_labels: Names = Field([], description="Skip pull requests with one of these labels.")
-    skip_authors: Names = Field(["dependabot[bot]", "renovate[bot]"], description="Skip these authors.")
-    skip_branches: Patterns = Field([], description="Skip pull requests from branches that match.")
-    skip_base_branches: Patterns = Field([], description="Skip pull requests into branches that match.")
-    ignore: Patterns = Field([], description="Gitignore patterns; '!vendor/**' brings back what is skipped by default.")
-    min_severity: Annotated[Severity, BeforeValidator(_lower)] = Field("low", description="Post nothing less severe.")
-    fail_on: Annotated[
-        Severity | None, BeforeValidator(_threshold, json_schema_input_type=Severity | Literal["none"] | None)
-    ] = Field(None, description="Fail the check for an open finding this severe, or an incomplete review.")
-    instructions: Prose = Field("", description="Guidance for every review.")
-    path_instructions: Annotated[list[PathInstructions], BeforeValidator(_listed)] = Field(
-        [], description="Guidance for the parts that touch certain paths."
+    auto: bool = Field(default=True, description="Review a pull request without being asked.")
+    on_push: bool = Field(default=True, description="Review again after each push.")
+    drafts: bool = Field(default=False, description="Review drafts too.")
+    outside_contributors: bool = Field(
+        default=False, description="Review the work of people without write access unasked."
     )
-    allowed_tools: Annotated[list[ReadTool], BeforeValidator(_tool_names)] = Field(
-        list(READ_TOOLS), description="The read tools that the model gets."
+    skip_labels: Names = Field(default=[], description="Skip pull requests with one of these labels.")
+    skip_authors: Names = Field(default=["dependabot[bot]", "renovate[bot]"], description="Skip these authors.")
+    skip_branches: Patterns = Field(default=[], description="Skip pull requests from branches that match.")
+    skip_base_branches: Patterns = Field(default=[], description="Skip pull requests into branches that match.")
+    ignore: Patterns = Field(
+        default=[], description="Gitignore patterns; '!vendor/**' brings back what is skipped by default."
     )
-    max_turns: int | None = Field(None, gt=0, description="Lowers the operator's limit of turns a conversation.")
-    max_budget_usd: Annotated[float | None, BeforeValidator(lambda v: v.lstrip("$") if isinstance(v, str) else v)] = (
-        Field(None, gt=0, description="Lowers the operator's limit of dollars a review.")
+    min_severity: SeverityInAnyCase = Field(default="low", description="Post nothing less severe.")
+    fail_on: SeverityOrNone = Field(
+        default=None, description="Fail the check for an open finding this severe, or an incomplete review."
+    )
+    instructions: Prose = Field(default="", description="Guidance for every review.")
+    path_instructions: Annotated[list[PathInstructions], BeforeValidator(_as_list)] = Field(
+        default=[], description="Guidance for the parts that touch certain paths."
+    )
+    allowed_tools: ToolNames = Field(default=list(READ_TOOLS), description="The read tools that the model gets.")
+    max_turns: int | None = Field(
+        default=None, gt=0, description="Lowers the operator's limit of turns a conversation."
+    )
+    max_budget_usd: DollarsOrNone = Field(
+        default=None, gt=0, description="Lowers the operator's limit of dollars a review."
     )
