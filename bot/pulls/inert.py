@@ -8,66 +8,99 @@ from markdown_it import MarkdownIt
 from bot.masking import one_line, printable
 from bot.review.findings.suggestions import LONGEST_TICKS
 
-BREAK = "\u200b"  # invisible; it parts what GitHub would link even when escaped
+BREAK = "\u200b"  # An invisible space. It breaks up what GitHub would link even when it is escaped.
+
 _CODE_SPAN = re.compile(r"(?<![`\\])(`{1,8})(?!`)(.{1,1000}?)(?<!`)\1(?!`)")
+# The characters that mean something in Markdown. An underscore inside a word does not.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])")
+# The spot inside a mention or an address where a BREAK keeps it from becoming a link.
 _LINKED = re.compile(r"(?<=@)(?=\S)|(?<=/)(?=/)|(?<=www)(?=\.)|(?<=mailto)(?=:)|(?<=xmpp)(?=:)", re.IGNORECASE)
+# The same spot inside a reference to an issue, such as #12 or GH-12.
 _REFERENCE = re.compile(r"(?<=#)(?=\d)|(?<=\bGH-)(?=\d)", re.IGNORECASE)
+# What would make a line a list item, a heading or a command.
 _BLOCK_START = re.compile(r"^(\d*)([-+#=/.):!])")
+# The spot in front of a slash command, a hidden marker or a checkbox at the start of a line.
+_READ_BY_BOTS = re.compile(r"^(\s*)(?=/\w|<!--|[-*+] \[[ xX]\])", re.MULTILINE)
+_TOO_MANY_TICKS = re.compile(f"`{{{LONGEST_TICKS}}}(?=`)")
 
 
 def inline(text: str, limit: int = 10_000) -> str:
     """One line of Markdown that reads as the text does. Its code spans stay code spans."""
-    line, pieces, position = one_line(text, limit), [], 0
+    line = one_line(text, limit)
+    pieces = []
+    position = 0
     for span in _CODE_SPAN.finditer(line):
-        pieces += [_REFERENCE.sub(BREAK, label(line[position : span.start()])), code(span[2])]
+        pieces.append(_prose(line[position : span.start()]))
+        pieces.append(code(span[2]))
         position = span.end()
-    escaped = "".join([*pieces, _REFERENCE.sub(BREAK, label(line[position:]))])
-    return _BLOCK_START.sub(r"\1\\\2", escaped)
+    pieces.append(_prose(line[position:]))
+    return _BLOCK_START.sub(r"\1\\\2", "".join(pieces))
 
 
 def label(text: str) -> str:
-    """Escaped text, fit for the inside of a link. The middle dot is ours: it sets off a finding's id."""
-    plain = printable(text).replace("\n", "\\n").replace("·", "∙")
-    return _MARKUP.sub(r"\\\g<0>", _LINKED.sub(BREAK, plain))
+    """Escaped text, fit for the inside of a link."""
+    unlinked = _LINKED.sub(BREAK, _plain(text))
+    return _MARKUP.sub(r"\\\g<0>", unlinked)
 
 
 def code(text: str) -> str:
-    text = printable(text).replace("\n", "\\n").replace("·", "∙").replace("<!--", f"<!{BREAK}--")
+    """A code span that nothing in the text can end."""
+    text = _plain(text).replace("<!--", f"<!{BREAK}--")
     text = _with_short_ticks(text).strip() or " "
-    ticks, pad = "`" * (_longest_ticks(text) + 1), " " * ("`" in (text[0], text[-1]))
-    return f"{ticks}{pad}{text}{pad}{ticks}"
+    ticks = "`" * (_longest_ticks(text) + 1)
+    if text.startswith("`") or text.endswith("`"):
+        text = f" {text} "  # Else that backtick would count as part of the delimiter.
+    return f"{ticks}{text}{ticks}"
 
 
 def fenced(text: str, info: str = "") -> str:
+    """A code block that nothing in the text can end. `info` is its language, or "suggestion"."""
     text = _with_short_ticks(text)
     fence = "`" * max(3, _longest_ticks(text) + 1)
-    return "\n".join([fence + info, *[text] * bool(text), fence])
+    if not text:
+        return f"{fence}{info}\n{fence}"
+    return f"{fence}{info}\n{text}\n{fence}"
 
 
 def paragraphs(text: str) -> str:
-    """Several lines. Fenced code stays code, without its label: it could pose as a suggestion."""
-    lines, shown, position = printable(text).split("\n"), [], 0
-    for token in _parser().parse("\n".join(lines)):
+    """Several lines. A code block stays one but loses its language, since it could pose as a suggestion."""
+    text = printable(text)
+    lines = text.split("\n")
+    shown = []
+    position = 0
+    for token in _parser().parse(text):
         if token.type == "fence" and token.map:
-            shown += [*map(inline, lines[position : token.map[0]]), "", quiet_block(token.content.rstrip("\n")), ""]
-            position = token.map[1]
-    return "\n".join([*shown, *map(inline, lines[position:])]).strip("\n")
+            start, end = token.map
+            shown += [inline(line) for line in lines[position:start]]
+            shown += ["", quiet_block(token.content.rstrip("\n")), ""]
+            position = end
+    shown += [inline(line) for line in lines[position:]]
+    return "\n".join(shown).strip("\n")
 
 
 def quiet_block(block: str) -> str:
-    """Other bots read a comment's raw lines, and would obey a slash command even inside a fence."""
-    return fenced(re.sub(r"(?m)^(\s*)(?=/\w|<!--|[-*+] \[[ xX]\])", rf"\1{BREAK}", block))
+    """A code block that other bots ignore. They read a comment's raw lines, and obey a command even inside a fence."""
+    return fenced(_READ_BY_BOTS.sub(rf"\1{BREAK}", block))
+
+
+def _prose(text: str) -> str:
+    return _REFERENCE.sub(BREAK, label(text))
+
+
+def _plain(text: str) -> str:
+    """The text on one line. The checklist sets off a finding's id with a middle dot, so others get a look-alike."""
+    return printable(text).replace("\n", "\\n").replace("·", "∙")
 
 
 def _with_short_ticks(text: str) -> str:
-    return re.sub(f"`{{{LONGEST_TICKS}}}(?=`)", rf"\g<0>{BREAK}", text)
+    return _TOO_MANY_TICKS.sub(rf"\g<0>{BREAK}", text)
 
 
 def _longest_ticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
+    return max((len(run) for run in re.findall("`+", text)), default=0)
 
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "blockquote", "reference"])  # two are quadratic
+    # Only the fences are needed, and the rules for quotes and references take quadratic time.
+    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "blockquote", "reference"])

@@ -1,4 +1,12 @@
-"""`/review` commands, as people type them."""
+"""Turns a comment into `/review` commands, as people type them.
+
+A command starts a line, outside quotes, code and HTML. The word after `/review` decides what it is:
+
+    /review                       the bare command, whose verb is "review"
+    /review dismiss F2 by design  one of `VERBS`, with its ids and text
+    /review dimiss F2             "misspelt", which is answered and not obeyed
+    /review mind the locks        any other words are the focus of a "full" review
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,16 +16,26 @@ from functools import cache
 from markdown_it import MarkdownIt
 
 VERBS = ("full", "ask", "dismiss", "accept", "stop", "pause", "resume", "help")
-MOST_COMMANDS, MOST_IDS, LONGEST_TEXT = 10, 1000, 4000
-_COMMAND = re.compile(r"/review(?:[.,:!]?\s+(.*)|[.,:!]*)", re.IGNORECASE)
-_FINDING_ID = re.compile(  # or a range of them
-    r"[#`]?F(\d{1,7})(?:-F(\d{1,7}))?(?!\w)[`,.:;]*\s*(?:(?:and|[&/+])\s*(?=F\d))?", re.IGNORECASE | re.ASCII
+MOST_COMMANDS = 10
+MOST_IDS = 1000
+LONGEST_TEXT = 4000
+
+_COMMAND = re.compile(r"/review(?:[.,:!]?\s+(?P<words>.*)|[.,:!]*)", re.IGNORECASE)
+_AFTER_FIRST_WORD = re.compile(r"\s+|(?<=\w):\s*")
+_PUNCTUATION = "-.,:!?"
+_VERB_ENDINGS = ("d", "ed", "ped", "ing", "al")  # As in "paused", "stopped" and "dismissal".
+_FINDING_IDS = re.compile(
+    r"""
+    [#`]? F(?P<first>\d{1,7}) (?:-F(?P<last>\d{1,7}))? (?!\w)  # an id such as F2, or a range such as F2-F5
+    [`,.:;]* \s* (?:(?:and|[&/+]) \s* (?=F\d))?  # and what joins it to the next
+    """,
+    re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
 _NOT_PROSE = re.compile(
     r"""
-      (?<![`\\]) (`{1,3}) (?!`) .+? (?<!`) \1 (?!`)
-    | <!-- .*? (?:-->|\Z)
-    | <(pre|code|blockquote)\b .*? (?:</\2>|\Z)
+      (?<![`\\]) (`{1,3}) (?!`) .+? (?<!`) \1 (?!`)  # a code span
+    | <!-- .*? (?:-->|\Z)  # an HTML comment
+    | <(pre|code|blockquote)\b .*? (?:</\2>|\Z)  # code or a quote in HTML
     | ^(~~~|````) .*? (?:^\3|\Z)  # a fence right under a line of HTML, where the parser sees none
     """,
     re.IGNORECASE | re.DOTALL | re.MULTILINE | re.VERBOSE,
@@ -27,24 +45,26 @@ _QUOTED_SENTENCE = re.compile(r"[>\s]*+(?!```|~~~|#)\S")
 
 @dataclass(frozen=True)
 class Command:
-    verb: str  # one of VERBS, "review" for the bare command, or "misspelt"
-    text: str = ""  # the focus, question or reason; for "misspelt", the verb that was meant
+    verb: str  # One of VERBS, "review" for the bare command, or "misspelt".
+    text: str = ""  # The focus, question or reason. For "misspelt", it is the verb that was meant.
     ids: tuple[str, ...] = ()
 
 
 def commands_in(comment: str) -> list[Command]:
-    """The commands that start a line of the comment, outside quotes, code and HTML."""
     if "/review" not in comment.lower():
         return []
     lines = comment.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     commands = []
-    for index in _prose_lines(lines):
-        if typed := _COMMAND.fullmatch(lines[index].strip()):
-            commands.append(_command(typed[1] or ""))
-            if commands[-1].verb == "ask":  # a question runs to the end of the comment
-                question = "\n".join([commands.pop().text, *lines[index + 1 :]]).strip()
-                commands.append(Command("ask", question[:LONGEST_TEXT]))
-                break
+    for index in _lines_starting_with_slash(lines):
+        typed = _COMMAND.fullmatch(lines[index].strip())
+        if not typed:
+            continue
+        command = _command(typed["words"] or "")
+        if command.verb == "ask":  # A question runs to the end of the comment.
+            question = "\n".join([command.text, *lines[index + 1 :]]).strip()
+            commands.append(Command("ask", question[:LONGEST_TEXT]))
+            break
+        commands.append(command)
     return commands[:MOST_COMMANDS]
 
 
@@ -54,48 +74,81 @@ def _parser() -> MarkdownIt:
     return MarkdownIt("commonmark").disable(["inline", "blockquote", "reference"])
 
 
-def _prose_lines(lines: list[str]) -> Iterator[int]:
-    for token in _parser().parse("\n".join(lines)):
-        if token.type in ("inline", "html_block") and token.map:
-            prose = _NOT_PROSE.sub(lambda found: "." + "\n." * found[0].count("\n"), token.content)
-            in_quote = False
-            for index, line in enumerate(prose.split("\n"), token.map[0]):
-                if (typed := lines[index].lstrip()).startswith(">"):  # a quoted sentence runs on into the next lines
-                    in_quote = bool(_QUOTED_SENTENCE.match(typed))
-                elif line.lstrip().startswith("/") and not in_quote:
-                    yield index
+def _lines_starting_with_slash(lines: list[str]) -> Iterator[int]:
+    """The index of each such line that is the author's own prose, and not code or a quote."""
+    for block in _parser().parse("\n".join(lines)):
+        if block.type not in ("inline", "html_block") or not block.map:
+            continue
+        prose = _NOT_PROSE.sub(_blanked_out, block.content)
+        in_quote = False
+        for index, line in enumerate(prose.split("\n"), start=block.map[0]):
+            as_typed = lines[index].lstrip()
+            if as_typed.startswith(">"):
+                # In Markdown, a quoted sentence runs on into the next lines, even if they have no `>`.
+                in_quote = _QUOTED_SENTENCE.match(as_typed) is not None
+            elif line.lstrip().startswith("/") and not in_quote:
+                yield index
+
+
+def _blanked_out(found: re.Match[str]) -> str:
+    """A dot for each line, so that the lines keep their numbers and what follows does not start a line."""
+    return "\n".join("." for _line in found[0].split("\n"))
 
 
 def _command(words: str) -> Command:
-    first, rest = [*re.split(r"\s+|(?<=\w):\s*", words, maxsplit=1), ""][:2]
-    is_alone = not rest or bool(_FINDING_ID.match(rest))
-    verb = first.lower().strip("-.,:!?" + "`" * is_alone)  # in a sentence, `accept` is the name of some code
+    """The command for the words after `/review`."""
+    first_word, *others = _AFTER_FIRST_WORD.split(words, maxsplit=1)
+    rest = others[0] if others else ""
+    starts_a_sentence = bool(rest) and not _FINDING_IDS.match(rest)
+    # In a sentence, a word in backticks names some code, as in "/review `accept` loop".
+    decoration = _PUNCTUATION if starts_a_sentence else _PUNCTUATION + "`"
+    verb = first_word.lower().strip(decoration)
+
     if not verb and not rest:
-        return Command("help" if "?" in first else "review")
+        return Command("help" if "?" in first_word else "review")
     if verb == "dismiss":
-        ids: list[str] = []
-        while len(ids) < MOST_IDS and (found := _FINDING_ID.match(rest)):
-            ids += [f"F{number}" for number in range(int(found[1]), int(found[2] or found[1]) + 1)[:MOST_IDS]]
-            rest = rest[found.end() :]
-        return Command(verb, rest.lstrip("-: ")[:LONGEST_TEXT], tuple(dict.fromkeys(ids)))
+        return _dismissal(rest)
     if verb in VERBS:
         return Command(verb, rest[:LONGEST_TEXT])
-    if is_alone and (meant := next((v for v in VERBS if _is_near(verb, v)), None)):
-        return Command("misspelt", meant)
+    if not starts_a_sentence:
+        for meant in VERBS:
+            if _is_misspelling(verb, meant):
+                return Command("misspelt", meant)
     return Command("full", words[:LONGEST_TEXT])
 
 
-def _is_near(typed: str, verb: str) -> bool:
+def _dismissal(words: str) -> Command:
+    """The ids come first, and the rest is the reason."""
+    ids: list[str] = []
+    while len(ids) < MOST_IDS and (found := _FINDING_IDS.match(words)):
+        first = int(found["first"])
+        last = int(found["last"] or first)
+        ids += [f"F{number}" for number in range(first, last + 1)[:MOST_IDS]]
+        words = words[found.end() :]
+    reason = words.lstrip("-: ")[:LONGEST_TEXT]
+    return Command("dismiss", reason, ids=tuple(dict.fromkeys(ids)))
+
+
+def _is_misspelling(typed: str, verb: str) -> bool:
     """One slip of the finger, two in a long word, or another form of the verb."""
-    if typed.startswith(verb) and typed[len(verb) :] in ("d", "ed", "ped", "ing", "al"):
+    if any(typed == verb + ending for ending in _VERB_ENDINGS):
         return True
-    return _within(typed, verb, slips=2 if len(verb) > 6 else 1)
+    return _is_within(typed, verb, slips=2 if len(verb) > 6 else 1)
 
 
-def _within(typed: str, verb: str, slips: int) -> bool:
+def _is_within(typed: str, verb: str, slips: int) -> bool:
+    """Whether mending at most so many slips turns `typed` into `verb`."""
     while typed and verb and typed[0] == verb[0]:
-        typed, verb = typed[1:], verb[1:]
-    if typed == verb or not slips:
-        return typed == verb
-    repairs = [(typed[1:], verb), (typed, verb[1:]), (typed[1:], verb[1:]), (typed[1::-1] + typed[2:], verb)]
-    return any(_within(*repair, slips - 1) for repair in repairs)
+        typed = typed[1:]
+        verb = verb[1:]
+    if typed == verb:
+        return True
+    if slips == 0:
+        return False
+    swapped = typed[1:2] + typed[:1] + typed[2:]
+    return (
+        _is_within(typed[1:], verb, slips - 1)  # a letter too many
+        or _is_within(typed, verb[1:], slips - 1)  # a missing letter
+        or _is_within(typed[1:], verb[1:], slips - 1)  # a wrong letter
+        or _is_within(swapped, verb, slips - 1)  # two letters in the wrong order
+    )
