@@ -9,7 +9,7 @@ from bot.plural import counted
 from bot.review.config.keys import Config
 from bot.review.context import Context
 from bot.review.pipeline import Assignment, review
-from bot.review.planning.parts import smallest_call_usd
+from bot.review.planning.costs import smallest_call_usd
 from bot.review.reviewer import Reviewer
 from bot.settings import Settings
 

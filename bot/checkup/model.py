@@ -6,7 +6,7 @@ from bot.agent import Model, ModelFault, ModelSetupError, Price, PriceTable
 from bot.agent.providers import model_id
 from bot.checkup.live import check_live
 from bot.checkup.notes import Note
-from bot.review.planning.parts import carries_one_call, smallest_call_usd
+from bot.review.planning.costs import carries_one_call, smallest_call_usd
 from bot.review.reviewer import connect_model
 from bot.settings import Settings, variable_of
 

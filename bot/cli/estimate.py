@@ -8,8 +8,9 @@ from bot.masking import printable
 from bot.plural import counted
 from bot.review.config.keys import Config
 from bot.review.pipeline import Assignment, read
-from bot.review.planning.coverage import scope_of
-from bot.review.planning.parts import expected_usd, headroom_usd, largest_affordable, plan, verifiers_share
+from bot.review.planning.costs import expected_usd, headroom_usd, largest_affordable, verifiers_share
+from bot.review.planning.parts import plan
+from bot.review.planning.scope import scope_of
 from bot.review.reviewer import tightest_limit
 from bot.settings import Settings
 

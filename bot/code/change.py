@@ -1,20 +1,18 @@
 """The change under review: its files, their hunks, and the code around them."""
 
-import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from unidiff.errors import UnidiffParseError
 
-from bot.code.diff import Hunk, diff_blobs, in_pieces, parse_patch
-from bot.code.skipping import SkipRules, is_binary
+from bot.code.diff import Hunk, changed_line_endings, diff_blobs, in_pieces, parse_patch
+from bot.code.skipping import SkipReason, SkipRules, is_binary
 from bot.code.source import (
-    MAX_FILE_BYTES,
-    SUBMODULE,
-    SYMLINK,
-    WORTH_PRELOADING,
+    MAX_FILE_MB,
     Comparison,
     Entry,
+    FileStatus,
     Side,
     Source,
     SourceError,
@@ -23,33 +21,43 @@ from bot.code.source import (
     lines_of,
     text_of,
 )
+from bot.code.versions import Versions, preload
 from bot.concurrency import parallel_map
 
 
-@dataclass(slots=True)
+class HostHunk(NamedTuple):
+    """The lines of one hunk in the host's own diff. Only these can take an inline comment."""
+
+    old_lines: range
+    new_lines: range
+
+
+@dataclass(frozen=True, slots=True)
 class ChangedFile:
     path: str
-    status: str
+    status: FileStatus
     old_path: str
-    note: str = ""  # what the hunks do not show: a rename, a new mode, a symbolic link
+    note: str = ""  # What the hunks do not show, such as a rename, a new mode or a symbolic link.
     hunks: list[Hunk] = field(default_factory=list)
-    anchors: list[tuple[range, range]] = field(default_factory=list)  # old and new lines of the host's own hunks
-    skipped: str | None = None  # why it needs no review
-    unreadable: str | None = None  # why it cannot have one
+    host_hunks: list[HostHunk] = field(default_factory=list)
+    skipped: SkipReason | None = None  # Why it needs no review.
+    unreadable: str | None = None  # Why it cannot have one.
 
     @property
     def description(self) -> str:
-        return ", ".join(filter(None, (self.status.replace("renamed", ""), self.note)))
+        if self.status == "renamed":
+            return self.note  # The note already says "renamed from ...".
+        return _joined(self.status, self.note)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Change:
     source: Source
     base: str
     trees: dict[Side, Tree]
     skip_rules: SkipRules
     files: dict[str, ChangedFile] = field(default_factory=dict)
-    unlisted: int = 0
+    unlisted: int = 0  # How many changed files the source could not even name.
 
     @property
     def head(self) -> str:
@@ -61,12 +69,14 @@ class Change:
 
     @property
     def renames(self) -> dict[str, str]:
+        """The new path of each renamed file, by its old path."""
         return {file.old_path: file.path for file in self.files.values() if file.status == "renamed"}
 
     def entry(self, path: str, side: Side = "head") -> Entry | None:
         """A renamed file goes by its new path on both sides."""
-        file = self.files.get(path)
-        return self.trees[side].entries.get(file.old_path if file and side == "base" else path)
+        if side == "base" and path in self.files:
+            path = self.files[path].old_path
+        return self.trees[side].entries.get(path)
 
     def blob_of(self, path: str) -> str | None:
         return self.trees["head"].blob_of(path)
@@ -76,141 +86,186 @@ class Change:
 
     def is_binary(self, path: str, content: bytes) -> bool:
         """A file whose diff is under review is text, whatever was put into it."""
-        return is_binary(path, content) and not (path in self.files and any(h.body for h in self.files[path].hunks))
+        if not is_binary(path, content):
+            return False
+        has_diff = path in self.files and any(hunk.body for hunk in self.files[path].hunks)
+        return not has_diff
+
+    def is_skipped(self, path: str) -> bool:
+        """Whether this file needs no review. A file outside the change is judged by its name."""
+        if path in self.files:
+            return self.files[path].skipped is not None
+        return self.skip_rules.by_name(path) is not None
 
     def anchor(self, path: str, side: Side, first: int, last: int) -> tuple[int, int] | None:
-        """Those of these lines on which the host would take an inline comment: they must lie in one of its hunks."""
-        spans = [new if side == "head" else old for old, new in self.files[path].anchors] if path in self.files else []
-        shared = max((range(max(first, s.start), min(last + 1, s.stop)) for s in spans), key=len, default=None)
-        return (shared[0], shared[-1]) if shared else None
+        """The first and last of these lines that can take an inline comment. They must lie in one host's hunk."""
+        if path not in self.files:
+            return None
+        longest = range(0)
+        for hunk in self.files[path].host_hunks:
+            allowed = hunk.new_lines if side == "head" else hunk.old_lines
+            shared = range(max(first, allowed.start), min(last + 1, allowed.stop))
+            if len(shared) > len(longest):
+                longest = shared
+        return (longest[0], longest[-1]) if longest else None
 
     def since(self, commit: str, paths: Iterable[str]) -> dict[str, list[Hunk]]:
         """What happened to these files between an earlier head and this one, by their paths at this head."""
-        then, now, renames = self.source.tree(commit).entries, self.trees["head"].entries, self.renames
-        came_from = {new: old for old, new in renames.items()}
-        versions = {
-            path: (then.get(path) or then.get(came_from.get(path, "")), now.get(path))
-            for path in sorted({path if path in now else renames.get(path, path) for path in paths})
-        }
-        differing = {path: (old, new) for path, (old, new) in versions.items() if _blob(old) != _blob(new)}
-        _preload(self.source, (commit, self.head), list(differing.values()))
-
-        def diff(path: str) -> list[Hunk]:
-            if any(entry and (entry.size > MAX_FILE_BYTES or entry.mode == SUBMODULE) for entry in differing[path]):
-                return []
-            old, new = (self.source.blob(entry.blob) if entry else b"" for entry in differing[path])
-            hunks = [] if is_binary(path, old) or is_binary(path, new) else diff_blobs(path, old, new)
-            return [replace(hunk, taken_back=True) for hunk in hunks]
-
-        return {path: hunks for path, hunks in zip(differing, parallel_map(diff, differing), strict=True) if hunks}
+        differing = self._differing_since(commit, paths)
+        preload(self.source, differing.values(), old_commit=commit, new_commit=self.head)
+        diffs = parallel_map(lambda path: self._diff_since(path, differing[path]), differing)
+        return {path: hunks for path, hunks in zip(differing, diffs, strict=True) if hunks}
 
     def pushed_since(self, commit: str, more_paths: Iterable[str]) -> dict[str, list[Hunk]]:
-        """The same for all of the change's files. Without that commit, the change's own diff is the nearest thing."""
+        """As `since`, for these paths and all of the change's files. If that commit is gone, the change's own diff."""
+        paths = {file.path for file in self.reviewable} | set(more_paths)
         try:
-            return self.since(commit, {*more_paths, *(file.path for file in self.reviewable)})
+            return self.since(commit, paths)
         except SourceError:
-            return {file.path: [replace(hunk, taken_back=True) for hunk in file.hunks] for file in self.reviewable}
+            return {file.path: _as_taken_back(file.hunks) for file in self.reviewable}
+
+    def _differing_since(self, commit: str, paths: Iterable[str]) -> dict[str, Versions]:
+        then = self.source.tree(commit).entries
+        now = self.trees["head"].entries
+        new_paths = self.renames
+        old_paths = {new: old for old, new in new_paths.items()}
+        paths_now = {path if path in now else new_paths.get(path, path) for path in paths}
+        differing = {}
+        for path in sorted(paths_now):
+            path_then = path if path in then else old_paths.get(path, path)
+            versions = Versions(then.get(path_then), now.get(path))
+            if versions.differ:
+                differing[path] = versions
+        return differing
+
+    def _diff_since(self, path: str, versions: Versions) -> list[Hunk]:
+        if versions.is_too_large or any(entry.is_submodule for entry in versions.entries):
+            return []
+        old, new = versions.read(self.source)
+        if is_binary(path, old) or is_binary(path, new):
+            return []
+        return _as_taken_back(diff_blobs(path, old, new))
 
 
 def read_change(source: Source, comparison: Comparison, skip_rules: SkipRules) -> Change:
+    """Reads each changed file's hunks: from the host's patch where there is one, and else from its two versions."""
     head, base = parallel_map(source.tree, (source.head, comparison.base))
     if head.truncated:
-        lacking = {file.path: Entry(file.blob) for file in comparison.files if file.blob}
-        head = Tree(lacking | head.entries, truncated=True)
-    change = Change(source, comparison.base, {"head": head, "base": base}, skip_rules, unlisted=comparison.unlisted)
-    change.files = {touched.path: _describe(change, touched) for touched in comparison.files}
-    patchless = []
+        changed = {file.path: Entry(file.blob) for file in comparison.files if file.blob}
+        head = Tree(changed | head.entries, truncated=True)
+    change = Change(
+        source=source,
+        base=comparison.base,
+        trees={"head": head, "base": base},
+        skip_rules=skip_rules,
+        unlisted=comparison.unlisted,
+    )
+
+    files = {}
+    without_patch = []
     for touched in comparison.files:
-        file = change.files[touched.path]
-        if not file.skipped and not _take_patch(change, file, touched.patch):
-            patchless.append(file)
-    _preload(source, (change.base, change.head), [_versions(change, file) for file in patchless])
-    parallel_map(lambda file: _take_blobs(change, file), patchless)
-    return change
+        file = _described(change, touched)
+        if not file.skipped:
+            hunks = _hunks_of_patch(touched)
+            if hunks is None:
+                without_patch.append(file)
+            else:
+                host_hunks = [HostHunk(hunk.old_lines, hunk.new_lines) for hunk in hunks]
+                file = _with_hunks(change, replace(file, host_hunks=host_hunks), hunks)
+        files[file.path] = file
+
+    to_diff = [_versions(change, file) for file in without_patch]
+    preload(source, to_diff, old_commit=change.base, new_commit=change.head)
+    for file in parallel_map(lambda file: _diffed(change, file), without_patch):
+        files[file.path] = file
+    return replace(change, files=files)
 
 
-def _blob(entry: Entry | None) -> str | None:
-    return entry.blob if entry else None
-
-
-def _preload(source: Source, commits: tuple[str, str], pairs: Sequence[tuple[Entry | None, Entry | None]]) -> None:
-    differing = [pair for pair in pairs if _blob(pair[0]) != _blob(pair[1])]
-    for index, commit in enumerate(commits):
-        if sum(not source.holds(entry.blob) for pair in differing if (entry := pair[index])) > WORTH_PRELOADING:
-            source.preload(commit)
-
-
-def _versions(change: Change, file: ChangedFile) -> tuple[Entry | None, Entry | None]:
+def _versions(change: Change, file: ChangedFile | Touched) -> Versions:
     old = None if file.status == "added" else change.trees["base"].entries.get(file.old_path)
-    return old, change.trees["head"].entries.get(file.path)
+    return Versions(old, change.trees["head"].entries.get(file.path))
 
 
-def _describe(change: Change, touched: Touched) -> ChangedFile:
-    file = ChangedFile(touched.path, touched.status, touched.old_path)
-    old, new = _versions(change, file)
-    notes = [f"renamed from {file.old_path}"] * (file.status == "renamed")
-    if old and new and old.mode != new.mode:
-        notes.append(f"mode {old.mode} to {new.mode}")
-    if new and new.mode == SYMLINK:
+def _described(change: Change, touched: Touched) -> ChangedFile:
+    """All that is known of a file before its content is read."""
+    versions = _versions(change, touched)
+    notes = []
+    if touched.status == "renamed":
+        notes.append(f"renamed from {touched.old_path}")
+    if versions.old and versions.new and versions.old.mode != versions.new.mode:
+        notes.append(f"mode {versions.old.mode} to {versions.new.mode}")
+    if versions.new and versions.new.is_symlink:
         notes.append("symbolic link")
-    file.note = ", ".join(notes)
-    if {entry.mode for entry in (old, new) if entry} == {SUBMODULE}:
-        file.skipped = "submodule"
-    elif change.skip_rules.by_name(file.old_path):  # moving code into a skipped folder does not hide it
-        file.skipped = change.skip_rules.by_name(file.path)
-    if file.skipped == "binary" and touched.patch:  # it is text, whatever its name
-        file.skipped = None
-    return file
+    return ChangedFile(
+        path=touched.path,
+        status=touched.status,
+        old_path=touched.old_path,
+        note=_joined(*notes),
+        skipped=_skipped_unread(change.skip_rules, touched, versions),
+    )
 
 
-def _take_patch(change: Change, file: ChangedFile, patch: str | None) -> bool:
-    with contextlib.suppress(UnidiffParseError):  # a cut patch is as good as none
-        if patch:
-            hunks = parse_patch(file.path, patch)
-            file.anchors = [(hunk.old_lines, hunk.new_lines) for hunk in hunks]
-            _take_hunks(change, file, hunks)
-            return True
-    return False
+def _skipped_unread(rules: SkipRules, touched: Touched, versions: Versions) -> SkipReason | None:
+    if versions.entries and all(entry.is_submodule for entry in versions.entries):
+        return SkipReason.SUBMODULE
+    if not rules.by_name(touched.old_path):
+        return None  # Moving code into a skipped folder does not hide it.
+    reason = rules.by_name(touched.path)
+    if reason is SkipReason.BINARY and touched.patch:
+        return None  # A file with a patch is text, whatever its name.
+    return reason
 
 
-def _take_blobs(change: Change, file: ChangedFile) -> None:
-    old, new = _versions(change, file)
-    if (not old and file.status != "added") or (not new and file.status != "removed"):
-        file.unreadable = "the repository's tree is too large to find it in"
-    elif _blob(old) == _blob(new):
-        _take_hunks(change, file, [])
-    elif any(entry and entry.size > MAX_FILE_BYTES for entry in (old, new)):
-        file.unreadable = (
-            f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB; add it to `ignore` if it needs no review"
-        )
-    else:
-        try:
-            before, after = (change.source.blob(e.blob) if e and e.mode != SUBMODULE else b"" for e in (old, new))
-        except SourceError as error:
-            if error.is_transient:
-                raise
-            file.unreadable = str(error)
-            return
-        if is_binary(file.path, after if new else before) and (not before or is_binary(file.old_path, before)):
-            file.skipped = "binary"
-        else:
-            _take_hunks(change, file, diff_blobs(file.path, before, after))
+def _hunks_of_patch(touched: Touched) -> list[Hunk] | None:
+    """None if the host gave no patch, or cut it off."""
+    if not touched.patch:
+        return None
+    try:
+        return parse_patch(touched.path, touched.patch)
+    except UnidiffParseError:
+        return None
 
 
-def _take_hunks(change: Change, file: ChangedFile, hunks: list[Hunk]) -> None:
-    file.skipped = change.skip_rules.by_content(file.path, hunks, is_new=file.status == "added")
-    if not file.skipped:
-        file.note = ", ".join(filter(None, (file.note, _new_line_ends(hunks))))
-        # A rename or a new mode can break things too, so it is reviewed like a hunk.
-        bare = [Hunk(file.path, 1, 1, "", file.description)] if file.note or not hunks else []
-        file.hunks = in_pieces([*bare, *hunks])
+def _diffed(change: Change, file: ChangedFile) -> ChangedFile:
+    """The file with the hunks between its two versions, or with the reason why it has none."""
+    versions = _versions(change, file)
+    lacks_old = versions.old is None and file.status != "added"
+    lacks_new = versions.new is None and file.status != "removed"
+    if lacks_old or lacks_new:
+        return replace(file, unreadable="the repository's tree is too large to find it in")
+    if not versions.differ:
+        return _with_hunks(change, file, [])
+    if versions.is_too_large:
+        return replace(file, unreadable=f"it is larger than {MAX_FILE_MB} MB; add it to `ignore` if it needs no review")
+    try:
+        old, new = versions.read(change.source)
+    except SourceError as error:
+        if error.is_transient:
+            raise
+        return replace(file, unreadable=str(error))
+    # Putting a NUL into a text file does not hide the edit.
+    was_text = bool(old) and not is_binary(file.old_path, old)
+    if not was_text and is_binary(file.path, new if versions.new else old):
+        return replace(file, skipped=SkipReason.BINARY)
+    return _with_hunks(change, file, diff_blobs(file.path, old, new))
 
 
-def _new_line_ends(hunks: Sequence[Hunk]) -> str:
-    """The model is shown no carriage return, and would see the same line removed and added."""
-    lines = [line for hunk in hunks if "\r" in hunk.body for line in hunk.lines]
-    old, new = ({line.text for line in lines if line.tag != other} for other in "+-")
-    for before, after, note in ((old, new, "LF to CRLF"), (new, old, "CRLF to LF")):
-        if not any(text.endswith("\r") for text in before) and any(f"{text}\r" in after for text in before):
-            return f"line endings changed from {note}"
-    return ""
+def _with_hunks(change: Change, file: ChangedFile, hunks: list[Hunk]) -> ChangedFile:
+    """The file with these hunks, unless they show that it needs no review."""
+    skipped = change.skip_rules.by_content(file.path, hunks, is_new=file.status == "added")
+    if skipped:
+        return replace(file, skipped=skipped)
+    file = replace(file, note=_joined(file.note, changed_line_endings(hunks)))
+    if file.note or not hunks:
+        # A rename or a new mode can break things too, so it is reviewed as a hunk without lines.
+        without_lines = Hunk(file.path, old_start=1, new_start=1, body="", heading=file.description)
+        hunks = [without_lines, *hunks]
+    return replace(file, hunks=in_pieces(hunks))
+
+
+def _as_taken_back(hunks: Iterable[Hunk]) -> list[Hunk]:
+    return [replace(hunk, taken_back=True) for hunk in hunks]
+
+
+def _joined(*notes: str) -> str:
+    return ", ".join(note for note in notes if note)

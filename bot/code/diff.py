@@ -1,24 +1,32 @@
-"""Hunks: parsed from a patch, cut to size, fingerprinted, and shown with line numbers."""
+"""Hunks: parsed from a patch, cut to size, fingerprinted, and shown with line numbers.
+
+A hunk is one run of changed lines, with a few unchanged lines around it.
+"""
 
 import hashlib
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from unidiff.patch import Hunk as ParsedHunk
 from unidiff.patch import PatchSet
 
 from bot.code.source import lines_of, text_of
 
-LONGEST_HUNK = 200  # lines
+LONGEST_HUNK = 200  # A hunk with more lines is cut into pieces.
+LONGEST_PIECE = 2 * LONGEST_HUNK  # lines
 LARGEST_PIECE = 20_000  # characters, unless one line is longer
-CUT_RADIUS = 50
+CUT_RADIUS = 50  # lines
 
 
 class Line(NamedTuple):
-    tag: str  # "+", "-" or " "
-    old: int  # an added line has the number of the next old one, and a removed line that of the next new one
+    """One line of a diff. On the side that lacks it, it has the number of that side's next line."""
+
+    tag: str  # "+" for added, "-" for removed, " " for unchanged
+    old: int
     new: int
     text: str
 
@@ -28,20 +36,26 @@ class Hunk:
     path: str
     old_start: int
     new_start: int
-    body: str  # tagged lines, each ending in a line feed; empty for a rename, a new mode or an empty file
+    body: str  # Tagged lines, each ending in a line feed. It is empty for a rename, a new mode or an empty file.
     heading: str = ""
     fingerprint: str = ""
-    taken_back: bool = False  # its old side is an earlier head, not the base
+    taken_back: bool = False  # Its old side is an earlier head of the change, and not the base.
 
     @property
     def lines(self) -> Iterator[Line]:
-        old, new = self.old_start, self.new_start
+        old = self.old_start
+        new = self.new_start
         for tagged in lines_of(self.body):
-            yield Line(tagged[0], old, new, tagged[1:])
-            old, new = old + (tagged[0] != "+"), new + (tagged[0] != "-")
+            tag = tagged[0]
+            yield Line(tag, old, new, tagged[1:])
+            if tag != "+":
+                old += 1
+            if tag != "-":
+                new += 1
 
     def count(self, tag: str) -> int:
-        return self.body.count(f"\n{tag}") + self.body.startswith(tag)
+        """How many of its lines have this tag."""
+        return f"\n{self.body}".count(f"\n{tag}")
 
     @property
     def old_lines(self) -> range:
@@ -53,86 +67,136 @@ class Hunk:
 
     @property
     def size(self) -> int:
-        """About the bytes that showing it takes."""
-        return len(self.body.encode()) + 4 * self.body.count("\n") + len(self.path) + 20
+        """About the bytes that showing it takes, with a number on each line and a header."""
+        line_numbers = 4 * self.body.count("\n")
+        header = len(self.path) + 20
+        return len(self.body.encode()) + line_numbers + header
 
 
 def parse_patch(path: str, patch: str) -> list[Hunk]:
     """The hunks of a patch that starts at `@@`. Raises `unidiff.UnidiffParseError`."""
     patch = patch.encode(errors="replace").decode().removesuffix("\n")
-    return [
-        Hunk(
-            path,
-            hunk.source_start + (not hunk.source_length),  # an empty side names the line before it
-            hunk.target_start + (not hunk.target_length),
-            "".join(line.line_type + line.value for line in hunk if line.line_type in ("+", "-", " ")),
-            hunk.section_header.strip(),
-        )
-        for file in PatchSet(f"--- a/f\n+++ b/f\n{patch}\n")
-        for hunk in file
-    ]
+    files = PatchSet(f"--- a/f\n+++ b/f\n{patch}\n")
+    return [_hunk_of(path, parsed) for file in files for parsed in file]
+
+
+def _hunk_of(path: str, parsed: ParsedHunk) -> Hunk:
+    # For a side without lines, a patch names the line before the hunk. We name the line after it.
+    old_start = parsed.source_start if parsed.source_length else parsed.source_start + 1
+    new_start = parsed.target_start if parsed.target_length else parsed.target_start + 1
+    body = "".join(line.line_type + line.value for line in parsed if line.line_type in ("+", "-", " "))
+    return Hunk(path, old_start=old_start, new_start=new_start, body=body, heading=parsed.section_header.strip())
 
 
 def diff_blobs(path: str, old: bytes, new: bytes) -> list[Hunk]:
     """Git's own hunks for two versions of a file."""
-    from pygit2 import Patch  # slow to import, and GitHub supplies most patches
+    from pygit2 import Patch  # It is slow to import, and GitHub supplies most patches.
     from pygit2.enums import DiffOption
 
-    patch = text_of(Patch.create_from(old, new, flag=DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT).data)
-    _, found, hunks = patch.partition("\n@@ ")
+    patch = Patch.create_from(old, new, flag=DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT)
+    _header, found, hunks = text_of(patch.data).partition("\n@@ ")
     return parse_patch(path, f"@@ {hunks}") if found else []
 
 
 def in_pieces(hunks: Iterable[Hunk]) -> list[Hunk]:
-    """One file's hunks, cut to size. A fingerprint covers path, lines and rank among twins, but no line number."""
+    """One file's hunks, cut to size, each with its fingerprint.
+
+    A fingerprint covers the path and the lines, but no line number, so it stays the same when code above it moves.
+    Identical hunks are told apart by their rank: the first, the second, and so on.
+    """
     ranks: Counter[str] = Counter()
     pieces = []
-    for piece in (piece for hunk in hunks for piece in _cut(hunk)):
-        content = piece.body or piece.heading
-        ranks[content] += 1
-        pieces.append(
-            replace(piece, fingerprint=digest(piece.path, content, str(ranks[content]), "-" * piece.taken_back))
-        )
+    for hunk in hunks:
+        for piece in _cut(hunk):
+            content = piece.body or piece.heading
+            ranks[content] += 1
+            direction = "-" if piece.taken_back else ""
+            fingerprint = digest(piece.path, content, str(ranks[content]), direction)
+            pieces.append(replace(piece, fingerprint=fingerprint))
     return pieces
 
 
 def digest(*parts: str) -> str:
-    """64 bits: too many for an author to make new code collide with a reviewed hunk."""
+    """A hash of 64 bits, which is too many for an author to make new code collide with a reviewed hunk."""
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
 
 
-def _cut(hunk: Hunk) -> Iterator[Hunk]:
-    """Cuts before each line whose hash is the least of its neighbours', so that an edit moves no distant cut."""
+def _cut(hunk: Hunk) -> list[Hunk]:
     if hunk.body.count("\n") <= LONGEST_HUNK and len(hunk.body) <= LARGEST_PIECE:
-        yield hunk
-        return
+        return [hunk]
     lines = list(hunk.lines)
+    pieces = []
+    for start, end in itertools.pairwise([*_piece_starts(lines), len(lines)]):
+        heading = hunk.heading if start == 0 else ""
+        pieces.append(piece_of(hunk, lines[start:end], heading))
+    return pieces
+
+
+def piece_of(hunk: Hunk, lines: Sequence[Line], heading: str) -> Hunk:
+    """Some consecutive lines of a hunk, as a hunk of their own."""
+    body = "".join(f"{line.tag}{line.text}\n" for line in lines)
+    return replace(hunk, old_start=lines[0].old, new_start=lines[0].new, body=body, heading=heading)
+
+
+def _piece_starts(lines: Sequence[Line]) -> list[int]:
+    """The index of each piece's first line.
+
+    The content decides where to cut. If a count of lines did, one inserted line would move every later cut,
+    and all of those pieces would be reviewed again.
+    """
     hashes = [zlib.crc32(line.text.encode()) for line in lines]
-    starts, size = [0], 0
+    starts = [0]
+    size = 0
     for index, line in enumerate(lines):
-        inside = CUT_RADIUS <= index < len(lines) - CUT_RADIUS // 2
-        is_least = (
-            inside
-            and hashes[index] < min(hashes[index - CUT_RADIUS : index])
-            and hashes[index] <= min(hashes[index : index + CUT_RADIUS])
-        )
-        is_full = index - starts[-1] >= 2 * LONGEST_HUNK or size + len(line.text) > LARGEST_PIECE
-        if index and (is_least or is_full):
+        is_full = index - starts[-1] >= LONGEST_PIECE or size + len(line.text) > LARGEST_PIECE
+        if index > 0 and (is_full or _is_least_nearby(hashes, index)):
             starts.append(index)
             size = 0
         size += len(line.text)
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        body = "".join(f"{line.tag}{line.text}\n" for line in lines[start:end])
-        heading = "" if start else hunk.heading
-        yield replace(hunk, old_start=lines[start].old, new_start=lines[start].new, body=body, heading=heading)
+    return starts
+
+
+def _is_least_nearby(hashes: Sequence[int], index: int) -> bool:
+    if index < CUT_RADIUS or index >= len(hashes) - CUT_RADIUS // 2:
+        return False  # A cut here would leave a tiny first or last piece.
+    if hashes[index] >= min(hashes[index - CUT_RADIUS : index]):
+        return False
+    return hashes[index] <= min(hashes[index : index + CUT_RADIUS])
+
+
+def lines_in(hunks: Iterable[Hunk]) -> list[Line]:
+    return [line for hunk in hunks for line in hunk.lines]
 
 
 def added_lines(hunks: Iterable[Hunk]) -> set[int]:
-    return {line.new for hunk in hunks for line in hunk.lines if line.tag == "+"}
+    return {line.new for line in lines_in(hunks) if line.tag == "+"}
+
+
+def total_size(hunks: Iterable[Hunk]) -> int:
+    return sum(hunk.size for hunk in hunks)
+
+
+def changed_line_endings(hunks: Sequence[Hunk]) -> str:
+    """A note if the hunks change the line endings. The model is shown no carriage return, so it could not tell."""
+    lines = lines_in(hunk for hunk in hunks if "\r" in hunk.body)
+    old = {line.text for line in lines if line.tag != "+"}
+    new = {line.text for line in lines if line.tag != "-"}
+    if _gains_carriage_returns(old, new):
+        return "line endings changed from LF to CRLF"
+    if _gains_carriage_returns(new, old):
+        return "line endings changed from CRLF to LF"
+    return ""
+
+
+def _gains_carriage_returns(before: set[str], after: set[str]) -> bool:
+    had_some = any(text.endswith("\r") for text in before)
+    return not had_some and any(f"{text}\r" in after for text in before)
 
 
 def numbered(line: Line) -> str:
-    return f"{line.tag}{line.old if line.tag == '-' else line.new}|{visible(line.text)}"
+    """A line as `+12|text`. A removed line has its old number, and any other line its new one."""
+    number = line.old if line.tag == "-" else line.new
+    return f"{line.tag}{number}|{visible(line.text)}"
 
 
 def visible(text: str) -> str:
@@ -142,18 +206,26 @@ def visible(text: str) -> str:
 
 def show(hunks: Sequence[Hunk]) -> str:
     """One file's hunks, with `@@` wherever lines are left out."""
-    shown, position = [], (1, 1)
-    for hunk in filter(lambda hunk: hunk.body, hunks):
-        if (hunk.old_start, hunk.new_start) != position:
-            shown.append(f"@@ {hunk.heading}".rstrip())
-        shown += map(numbered, hunk.lines)
-        position = hunk.old_lines.stop, hunk.new_lines.stop
-    return "\n".join(shown)
+    rows = []
+    next_old = 1
+    next_new = 1
+    for hunk in hunks:
+        if not hunk.body:
+            continue
+        if hunk.old_start != next_old or hunk.new_start != next_new:
+            rows.append(f"@@ {hunk.heading}".rstrip())
+        rows += [numbered(line) for line in hunk.lines]
+        next_old = hunk.old_lines.stop
+        next_new = hunk.new_lines.stop
+    return "\n".join(rows)
 
 
 def as_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """The first and last number of each unbroken run: 1, 2, 3, 7 gives (1, 3) and (7, 7)."""
     ranges: list[tuple[int, int]] = []
     for number in sorted(set(numbers)):
-        first = ranges.pop()[0] if ranges and ranges[-1][1] == number - 1 else number
+        first = number
+        if ranges and ranges[-1][1] == number - 1:
+            first, _last = ranges.pop()
         ranges.append((first, number))
     return ranges

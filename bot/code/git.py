@@ -6,22 +6,24 @@ import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
-from bot.code.source import Comparison, Entry, SourceError, Touched, Tree, text_of
+from bot.code.source import Comparison, Entry, FileStatus, SourceError, Touched, Tree, text_of
 
-_STATUS: dict[str, Literal["added", "removed", "renamed"]] = {"A": "added", "D": "removed", "R": "renamed"}
+_STATUS_BY_LETTER: dict[str, FileStatus] = {"A": "added", "D": "removed", "R": "renamed"}
+# Inside a git hook, these variables would point every command at the hook's repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 class Git:
+    """Runs git commands in one folder."""
+
     def __init__(self, folder: Path, **environment: str) -> None:
         self.folder = folder
-        # A hook's own GIT_DIR and GIT_INDEX_FILE would point every command at the hook's repository.
-        inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")}
+        inherited = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
         self.environment = inherited | {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"} | environment
 
     def __call__(self, *arguments: str, check: bool = True) -> str:
-        """Raises `SourceError`. Without `check`, a failure gives no output."""
+        """The command's output. Raises `SourceError`. Without `check`, a failure gives no output."""
         try:
             done = subprocess.run(
                 ["git", *arguments],
@@ -32,11 +34,14 @@ class Git:
             )
         except OSError as error:
             raise SourceError(f"git could not be run: {error.strerror}") from None
-        if done.returncode and check:
+        if done.returncode == 0:
+            return text_of(done.stdout).removesuffix("\n")
+        if check:
             raise SourceError(f"git {arguments[0]} failed: {text_of(done.stderr).strip()[:300]}")
-        return "" if done.returncode else text_of(done.stdout).removesuffix("\n")
+        return ""
 
     def commit(self, name: str) -> str | None:
+        """The id of the commit that a branch, a tag or another name stands for."""
         return self("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", check=False) or None
 
 
@@ -45,10 +50,14 @@ class GitSource:
 
     def __init__(self, git: Git, base: str, head: str, whole: Sequence[str] = ()) -> None:
         self.head = head
-        self._git, self._base, self._whole = git, base, whole
+        self._git = git
+        self._base = base
+        self._whole = whole
+        self._cached_tree = cache(self._tree)
+        self._cached_comparison = cache(self._compare)
         self._lock = threading.Lock()
-        self._cached_tree, self._cached_comparison = cache(self._tree), cache(self._compare)
-        # In a session of its own, so that it outlives Ctrl-C and the last findings can still be recorded.
+        # One process reads all blobs. It has a session of its own, so that it outlives Ctrl-C
+        # and the last findings can still be recorded.
         self._objects = subprocess.Popen(
             ["git", "cat-file", "--batch"],
             cwd=git.folder,
@@ -68,12 +77,14 @@ class GitSource:
         if self._whole:
             return Comparison(self._base, [Touched(path, "added", path) for path in self._whole])
         listing = self._git("diff-tree", "-r", "-M", "-z", "--name-status", self._base, self.head)
-        fields, files = iter(listing.split("\0")[:-1]), []
-        for letter in fields:
+        # Each file is a status and a path. A rename has a second path, the new one.
+        fields = iter(_fields(listing))
+        files = []
+        for letters in fields:
+            status = _STATUS_BY_LETTER.get(letters[0], "modified")
             old_path = next(fields)
-            files.append(
-                Touched(next(fields) if letter[0] == "R" else old_path, _STATUS.get(letter[0], "modified"), old_path)
-            )
+            path = next(fields) if status == "renamed" else old_path
+            files.append(Touched(path, status, old_path))
         return Comparison(self._base, files)
 
     def tree(self, commit: str) -> Tree:
@@ -81,14 +92,15 @@ class GitSource:
 
     def _tree(self, commit: str) -> Tree:
         entries = {}
-        for row in self._git("ls-tree", "-r", "-l", "-z", "--full-tree", commit).split("\0")[:-1]:
+        for row in _fields(self._git("ls-tree", "-r", "-l", "-z", "--full-tree", commit)):
             facts, _, path = row.partition("\t")
-            mode, _, blob, size = facts.split()
+            mode, _kind, blob, size = facts.split()
             entries[path] = Entry(blob, mode, int(size) if size.isdigit() else 0)
         return Tree(entries)
 
     def blob(self, sha: str) -> bytes:
-        requests, answers = self._objects.stdin, self._objects.stdout
+        requests = self._objects.stdin
+        answers = self._objects.stdout
         assert requests and answers
         with self._lock:
             requests.write(f"{sha}\n".encode())
@@ -96,10 +108,18 @@ class GitSource:
             header = answers.readline().split()
             if len(header) != 3:
                 raise SourceError("git does not have this file's content")
-            return answers.read(int(header[2]) + 1)[:-1]
+            _sha, _kind, size = header
+            content = answers.read(int(size))
+            answers.read(1)  # Git ends each answer with a line feed.
+            return content
 
     def preload(self, commit: str) -> None:
         """Every object is at hand already."""
 
     def holds(self, sha: str) -> bool:
         return True
+
+
+def _fields(output: str) -> list[str]:
+    """With `-z`, git ends each field with a NUL."""
+    return output.split("\0")[:-1]

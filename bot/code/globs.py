@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import re2
 from pathspec import GitIgnoreSpec
 
-MAX_ALTERNATIVES = 64
+MAX_ALTERNATIVES = 64  # Braces are expanded no further than this, since each pair multiplies the patterns.
 
 
 class Globs:
@@ -20,7 +20,10 @@ class Globs:
 
     def verdict(self, path: str) -> bool | None:
         """True if the path is matched, False if a `!` pattern takes it out again, None if no pattern names it."""
-        return self._spec.check_file(path.encode(errors="replace").decode()).include if self._spec else None
+        if not self._spec:
+            return None
+        encodable = path.encode(errors="replace").decode()  # RE2 refuses a lone surrogate.
+        return self._spec.check_file(encodable).include
 
     def __contains__(self, path: str) -> bool:
         return bool(self.verdict(path))
@@ -36,7 +39,8 @@ def _without_braces(pattern: str) -> list[str]:
     done: list[str] = []
     waiting = [pattern.removeprefix("./")]
     while waiting and len(done) + len(waiting) <= MAX_ALTERNATIVES:
-        before, _, rest = (current := waiting.pop(0)).partition("{")
+        current = waiting.pop(0)
+        before, _, rest = current.partition("{")
         choices, closed, after = rest.partition("}")
         if closed and "," in choices:
             waiting += [before + choice + after for choice in choices.split(",")]

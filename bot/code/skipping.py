@@ -1,99 +1,170 @@
-"""Which files are not worth a review. No header, attribute or long line that a PR adds exempts its code."""
+"""Which files are not worth a review. No header, attribute or long line that a change adds exempts its own code."""
 
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache
 from pathlib import PurePosixPath
 
-from bot.code.diff import Hunk
+from bot.code.diff import Hunk, lines_in
 from bot.code.globs import Globs
 from bot.code.source import lines_of
 
+
+class SkipReason(StrEnum):
+    """Each value is the wording that users see."""
+
+    LOCK_FILE = "lock file"
+    VENDORED = "vendored"
+    MINIFIED = "minified"
+    GENERATED = "generated"
+    BINARY = "binary"
+    SUBMODULE = "submodule"
+    LFS_POINTER = "Git LFS pointer"
+    IGNORED = "ignored by the config"
+
+
 _BY_NAME = {
-    "lock file": """*.lock *.lockb *.lockfile package-lock.json npm-shrinkwrap.json pnpm-lock.yaml go.sum go.work.sum
-        packages.lock.json Package.resolved .terraform.lock.hcl pylock.toml""",
-    "vendored": "vendor/ vendored/ third_party/ third-party/ node_modules/ bower_components/ Pods/ .yarn/",
-    "minified": "*.min.js *.min.mjs *.min.css *.js.map *.css.map",
-    "generated": """*_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go *.pb.gw.go *.pb.cc *.pb.h zz_generated*.go *.g.dart
-        *.freezed.dart *.designer.cs *.Designer.cs *.generated.* __generated__/ *.snap /dist/""",
-    "binary": """*.png *.jpg *.jpeg *.gif *.webp *.avif *.ico *.bmp *.tiff *.psd *.pdf *.zip *.gz *.tgz *.bz2 *.xz *.7z
-        *.jar *.whl *.woff *.woff2 *.ttf *.otf *.eot *.mp3 *.mp4 *.mov *.wav *.ogg *.webm *.exe *.dll *.so *.dylib
-        *.wasm *.class *.pyc *.docx *.xlsx *.pptx *.parquet *.sqlite""",
+    SkipReason.LOCK_FILE: """*.lock *.lockb *.lockfile package-lock.json npm-shrinkwrap.json pnpm-lock.yaml go.sum
+        go.work.sum packages.lock.json Package.resolved .terraform.lock.hcl pylock.toml""",
+    SkipReason.VENDORED: "vendor/ vendored/ third_party/ third-party/ node_modules/ bower_components/ Pods/ .yarn/",
+    SkipReason.MINIFIED: "*.min.js *.min.mjs *.min.css *.js.map *.css.map",
+    SkipReason.GENERATED: """*_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go *.pb.gw.go *.pb.cc *.pb.h zz_generated*.go
+        *.g.dart *.freezed.dart *.designer.cs *.Designer.cs *.generated.* __generated__/ *.snap /dist/""",
+    SkipReason.BINARY: """*.png *.jpg *.jpeg *.gif *.webp *.avif *.ico *.bmp *.tiff *.psd *.pdf *.zip *.gz *.tgz *.bz2
+        *.xz *.7z *.jar *.whl *.woff *.woff2 *.ttf *.otf *.eot *.mp3 *.mp4 *.mov *.wav *.ogg *.webm *.exe *.dll *.so
+        *.dylib *.wasm *.class *.pyc *.docx *.xlsx *.pptx *.parquet *.sqlite""",
 }
+_BY_ATTRIBUTE = {SkipReason.GENERATED: "linguist-generated", SkipReason.VENDORED: "linguist-vendored"}
 _CODE_SUFFIXES = """.bash .bat .c .cc .cjs .clj .cmd .cpp .cs .cts .cxx .dart .erl .ex .exs .fs .go .gradle .groovy
     .h .hh .hpp .hs .java .jl .js .jsx .kt .kts .lua .m .mjs .ml .mm .mts .nix .php .pl .ps1 .py .r .rb .rs .scala .sh
-    .sol .sql .svelte .swift .tf .ts .tsx .vb .vue .zig .zsh"""
+    .sol .sql .svelte .swift .tf .ts .tsx .vb .vue .zig .zsh""".split()
 _OTHER_TEXT = (".css", ".html", ".json", ".toml", ".xml", ".yaml", ".yml", "Dockerfile", "Makefile")
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".svg", ".json")
 _LFS_POINTER = re.compile(r"(?:[-+ ](?:version https://git-lfs\S+|oid sha256:[0-9a-f]{64}|size \d+)\n){3,6}")
-_FILLER = re.compile(r"\s*+(?://.*|\*.{0,200}|/\*(?:(?!\*/).)*+(?:\*/)?\s*)?")  # blank, a licence or a source map
+# A blank line or a comment. Even a minified file has these, for its licence and its source map.
+_FILLER = re.compile(r"\s*+(?://.*|\*.{0,200}|/\*(?:(?!\*/).)*+(?:\*/)?\s*)?")
 MINIFIED_LINE = 500  # characters
 
 
 def is_code(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in _CODE_SUFFIXES.split()
+    return PurePosixPath(path).suffix.lower() in _CODE_SUFFIXES
 
 
 def is_binary(path: str, content: bytes) -> bool:
-    """Git's test, but a NUL in a comment does not hide source code."""
-    return b"\0" in content[:8000] and not (is_code(path) or path.endswith(_OTHER_TEXT) or content.startswith(b"#!"))
+    """Git's test, which looks for a NUL near the start. But a NUL in a comment does not hide source code."""
+    if b"\0" not in content[:8000]:
+        return False
+    is_source = is_code(path) or path.endswith(_OTHER_TEXT) or content.startswith(b"#!")
+    return not is_source
 
 
-@cache
-def _defaults() -> dict[str, Globs]:
-    return {
-        reason: Globs(line for name in names.split() for line in _files_only(name))
-        for reason, names in _BY_NAME.items()
-    }
+@dataclass(frozen=True)
+class _Marks:
+    """The files that one `.gitattributes` marks as generated, or as vendored."""
 
+    folder: str
+    reason: SkipReason
+    globs: Globs
 
-def _files_only(pattern: str) -> list[str]:
-    """In a gitignore, `*.lock` would also take in a folder `com.acme.lock` with all that it holds."""
-    return [pattern] if pattern.endswith(("**", "/")) else [pattern, f"!{pattern}/"]
+    def verdict(self, path: str) -> bool | None:
+        """True if the file is marked, False if it is expressly unmarked, None if it is not named."""
+        if not path.startswith(self.folder):
+            return None
+        return self.globs.verdict(path.removeprefix(self.folder))
 
 
 class SkipRules:
     def __init__(self, ignore: Sequence[str] = (), attributes: Mapping[str, str] | None = None) -> None:
         """`attributes` holds the base branch's `.gitattributes` files by path."""
         self._ignore = Globs(ignore)
-        self._marked = [
-            (path.removesuffix(".gitattributes"), kind, globs)
-            for path, text in sorted((attributes or {}).items(), key=lambda item: -item[0].count("/"))
-            for kind in ("generated", "vendored")
-            if (globs := _marked_as(kind, text))
-        ]
+        self._marks = _marks_deepest_first(attributes or {})
 
-    def by_name(self, path: str) -> str | None:
-        if (ignored := self._ignore.verdict(path)) is not None:
-            return "ignored by the config" if ignored else None
-        unmarked = set()
-        for folder, kind, globs in self._marked:
-            marked = globs.verdict(path.removeprefix(folder)) if path.startswith(folder) else None
-            if marked and kind not in unmarked:
-                return kind
-            if marked is False:
-                unmarked.add(kind)
-        return next((reason for reason, globs in _defaults().items() if path in globs and reason not in unmarked), None)
+    def by_name(self, path: str) -> SkipReason | None:
+        """The config decides first, then the nearest `.gitattributes`, and then the built-in names."""
+        is_ignored = self._ignore.verdict(path)
+        if is_ignored is not None:
+            return SkipReason.IGNORED if is_ignored else None
+        ruled_out = set()
+        for marks in self._marks:
+            is_marked = marks.verdict(path)
+            if is_marked and marks.reason not in ruled_out:
+                return marks.reason
+            if is_marked is False:
+                ruled_out.add(marks.reason)
+        for reason, globs in _built_in_names().items():
+            if path in globs and reason not in ruled_out:
+                return reason
+        return None
 
-    def by_content(self, path: str, hunks: Sequence[Hunk], is_new: bool) -> str | None:
-        if len(hunks) == 1 and "git-lfs" in hunks[0].body[:100] and _LFS_POINTER.fullmatch(hunks[0].body):
-            return "Git LFS pointer"
-        if not path.endswith(_MINIFIABLE) or (is_new and is_code(path)) or self._ignore.verdict(path) is False:
+    def by_content(self, path: str, hunks: Sequence[Hunk], *, is_new: bool) -> SkipReason | None:
+        if _is_lfs_pointer(hunks):
+            return SkipReason.LFS_POINTER
+        if not path.endswith(_MINIFIABLE):
             return None
-        # The old lines too, and all of them: else one long line would hide an edit to ordinary code.
-        texts = [line.text for hunk in hunks for line in hunk.lines if not _FILLER.fullmatch(line.text)]
-        is_known = is_new or any(len(line.text) >= MINIFIED_LINE for h in hunks for line in h.lines if line.tag != "+")
-        return "minified" if is_known and texts and min(map(len, texts)) >= MINIFIED_LINE else None
+        is_brought_back = self._ignore.verdict(path) is False
+        if not is_brought_back and _is_minified(path, hunks, is_new=is_new):
+            return SkipReason.MINIFIED
+        return None
 
 
-def _marked_as(kind: str, attributes: str) -> Globs | None:
-    name, patterns = f"linguist-{kind}", []
-    for pattern, *marks in filter(None, map(str.split, lines_of(attributes.removeprefix("\ufeff")))):
-        if {name, f"{name}=true"} & set(marks):
+def _is_lfs_pointer(hunks: Sequence[Hunk]) -> bool:
+    if len(hunks) != 1:
+        return False
+    body = hunks[0].body
+    return "git-lfs" in body[:100] and _LFS_POINTER.fullmatch(body) is not None
+
+
+def _is_minified(path: str, hunks: Sequence[Hunk], *, is_new: bool) -> bool:
+    lines = lines_in(hunks)
+    had_long_line = any(len(line.text) >= MINIFIED_LINE for line in lines if line.tag != "+")
+    # Code counts as minified only if it was so before. Else an author could hide it by putting it on one line.
+    if is_new and is_code(path):
+        return False
+    if not is_new and not had_long_line:
+        return False
+    # Every line must be long, old ones too. Else one long line would hide an edit to ordinary code beside it.
+    lengths = [len(line.text) for line in lines if not _FILLER.fullmatch(line.text)]
+    return min(lengths, default=0) >= MINIFIED_LINE
+
+
+@cache
+def _built_in_names() -> dict[SkipReason, Globs]:
+    globs = {}
+    for reason, names in _BY_NAME.items():
+        globs[reason] = Globs(pattern for name in names.split() for pattern in _files_only(name))
+    return globs
+
+
+def _files_only(pattern: str) -> list[str]:
+    """In a gitignore, `*.lock` would also take in a folder `com.acme.lock` with all that it holds."""
+    if pattern.endswith(("**", "/")):
+        return [pattern]
+    return [pattern, f"!{pattern}/"]
+
+
+def _marks_deepest_first(attributes: Mapping[str, str]) -> list[_Marks]:
+    marks = []
+    for path in sorted(attributes, key=lambda path: path.count("/"), reverse=True):
+        for reason, attribute in _BY_ATTRIBUTE.items():
+            try:
+                globs = Globs(_patterns_with(attribute, attributes[path]))
+            except ValueError:
+                continue  # With a broken pattern, the files are reviewed.
+            marks.append(_Marks(path.removesuffix(".gitattributes"), reason, globs))
+    return marks
+
+
+def _patterns_with(attribute: str, gitattributes: str) -> list[str]:
+    """Gitignore patterns for the files that a `.gitattributes` gives this attribute."""
+    patterns = []
+    for line in lines_of(gitattributes.removeprefix("\ufeff")):
+        if not line.split():
+            continue
+        pattern, *settings = line.split()
+        if attribute in settings or f"{attribute}=true" in settings:
             patterns += _files_only(pattern)
-        elif {f"-{name}", f"{name}=false"} & set(marks):
+        elif f"-{attribute}" in settings or f"{attribute}=false" in settings:
             patterns.append(f"!{pattern}")
-    with contextlib.suppress(ValueError):
-        return Globs(patterns) if patterns else None
-    return None
+    return patterns

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-MAX_FILE_BYTES = 5_000_000
-WORTH_PRELOADING = 25  # files; fewer are fetched one by one
-SYMLINK, SUBMODULE = "120000", "160000"
+MAX_FILE_MB = 5
+MAX_FILE_BYTES = MAX_FILE_MB * 1_000_000
+WORTH_PRELOADING = 25  # Up to this many files are fetched one by one.
+SYMLINK = "120000"  # Git's mode for a symbolic link.
+SUBMODULE = "160000"
 NO_OBJECT = "0" * 40
 
-Side = Literal["head", "base"]
+Side = Literal["head", "base"]  # After the change, or before it.
+FileStatus = Literal["added", "removed", "modified", "renamed"]
 
 
 class SourceError(Exception):
@@ -22,15 +25,31 @@ class SourceError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A file in a commit's tree. `blob` is git's id for its content."""
+
     blob: str
     mode: str = "100644"
     size: int = 0
 
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == SUBMODULE
+
+    @property
+    def is_symlink(self) -> bool:
+        return self.mode == SYMLINK
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.size > MAX_FILE_BYTES
+
 
 @dataclass(frozen=True)
 class Tree:
+    """The files of one commit, by path."""
+
     entries: dict[str, Entry]
-    truncated: bool = False
+    truncated: bool = False  # The host listed only some of them.
 
     def blob_of(self, path: str) -> str | None:
         entry = self.entries.get(path)
@@ -39,18 +58,22 @@ class Tree:
 
 @dataclass(frozen=True, slots=True)
 class Touched:
+    """A changed file, as the source lists it."""
+
     path: str
-    status: Literal["added", "removed", "modified", "renamed"]
+    status: FileStatus
     old_path: str
-    blob: str | None = None  # at the head, for a file that a truncated tree lacks
-    patch: str | None = None  # the host's own; without one, the file is diffed from its blobs
+    blob: str | None = None  # Its content at the head, in case a truncated tree lacks the file.
+    patch: str | None = None  # The host's own diff. Without one, the file is diffed from its blobs.
 
 
 @dataclass(frozen=True)
 class Comparison:
-    base: str  # the merge base
+    """Which files differ between the merge base and the head."""
+
+    base: str
     files: list[Touched]
-    unlisted: int = 0  # changed files that could not even be named
+    unlisted: int = 0  # How many more changed files could not even be named.
 
 
 class Source(Protocol):

@@ -25,7 +25,7 @@ from bot.evaluation.trial import Reviewed, Trial
 from bot.logs import configure_logging
 from bot.plural import counted
 from bot.review.config.file import strict_config
-from bot.review.planning.parts import carries_one_call
+from bot.review.planning.costs import carries_one_call
 from bot.review.reviewer import connect_model, default_config
 from bot.settings import Settings, load_terminal_settings
 from bot.usage import UsageProblem

@@ -17,7 +17,7 @@ from bot.github.visit import Visit
 from bot.pulls import publish
 from bot.pulls.background import context_of
 from bot.review.pipeline import Assignment, review
-from bot.review.planning.coverage import Mode
+from bot.review.planning.scope import Mode
 from bot.review.state import Run, State
 
 log = logging.getLogger(__name__)

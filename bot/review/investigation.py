@@ -11,9 +11,9 @@ from bot.code.diff import Hunk
 from bot.concurrency import parallel_map
 from bot.review.findings.finding import Finding, code_digest, worst_first
 from bot.review.findings.tracking import could_affect, fix_was_reverted
-from bot.review.planning.coverage import Scope
 from bot.review.planning.parts import Part
 from bot.review.planning.schedule import PartResult, run_parts
+from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
 from bot.review.roles.finder import Finder
 from bot.review.roles.verifier import BATCH, Claim, Verifier

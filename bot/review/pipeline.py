@@ -13,9 +13,10 @@ from bot.review.context import Context
 from bot.review.findings.finding import Finding, worst_first
 from bot.review.findings.tracking import follow
 from bot.review.investigation import Investigation
-from bot.review.planning.coverage import Mode, Scope, scope_of
-from bot.review.planning.parts import Part, largest_affordable, plan, verifiers_share
-from bot.review.planning.progress import coverage_after
+from bot.review.planning.costs import largest_affordable, verifiers_share
+from bot.review.planning.coverage import coverage_after
+from bot.review.planning.parts import Part, plan
+from bot.review.planning.scope import Mode, Scope, scope_of
 from bot.review.reviewer import Reviewer
 from bot.review.roles.finder import Finder
 from bot.review.roles.prompting import render

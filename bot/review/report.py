@@ -6,9 +6,9 @@ from bot.agent import Outcome
 from bot.code.change import Change
 from bot.masking import one_line
 from bot.review.findings.finding import Finding, worst_first
-from bot.review.planning.coverage import Scope
-from bot.review.planning.progress import TOO_MUCH_AT_ONCE
+from bot.review.planning.coverage import TOO_MUCH_AT_ONCE
 from bot.review.planning.schedule import PartResult
+from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
 from bot.review.state import MAX_SUMMARY, Gap, Refuted, Run, State, Status
 

@@ -1,23 +1,22 @@
-"""Splits what is to be reviewed into parts of related files, riskiest first."""
+"""Splits what is to be reviewed into parts of related files, riskiest first. One conversation reviews one part."""
 
 import math
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
-from bot.agent import Price, Usage
-from bot.agent.budget import MIN_MAX_TOKENS
-from bot.code.diff import Hunk
+from bot.code.diff import Hunk, total_size
 from bot.code.skipping import is_code
 from bot.review.state import Coverage
 
-LARGEST_PART, SMALLEST_PART = 90_000, 10_000  # bytes of diff
-LARGEST_HUNK = 300_000  # one line can be this long, and still be shown
-BYTES_PER_TOKEN = 3
-# What a conversation is assumed to use besides its diff. These size parts and estimates; the budget needs no guess.
-OPENING_TOKENS, READ_TOKENS, OUTPUT_TOKENS, TURNS = 4_000, 10_000, 5_000, 6
+# These sizes are bytes of diff.
+LARGEST_PART = 90_000
+SMALLEST_PART = 10_000
+LARGEST_HUNK = 300_000  # One line cannot be split. Up to this size, it is still shown.
+NEARLY_FULL = 0.8  # A part with this much of its even share ends where its folder does.
 
 _TEST = re.compile(r"(^|/)(tests?|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)test_|[._-](test|spec)s?\.|Tests?\.")
 _TEST_AFFIX = re.compile(r"^test_|[._-](test|spec)s?$|Tests?$")
@@ -40,105 +39,141 @@ class Part:
 
     @property
     def size(self) -> int:
-        return sum(hunk.size for hunk in self.hunks)
+        return total_size(self.hunks)
 
 
-def expected_usd(size: int, price: Price) -> float:
-    prompt = size // BYTES_PER_TOKEN + OPENING_TOKENS + READ_TOKENS
-    return price.cost(Usage(write_5m=prompt, output=OUTPUT_TOKENS)) + (TURNS - 1) * price.cost(Usage(read=prompt))
+class _Kind(IntEnum):
+    """The kinds of file, in the order in which they are reviewed."""
+
+    CODE = auto()
+    CONFIGURATION = auto()
+    TEST = auto()
+    EXAMPLE = auto()
+    PROSE = auto()
 
 
-def headroom_usd(size: int, price: Price) -> float:
-    """What must stay unspent for a conversation not to be told to wrap up: two smallest reservations."""
-    return 2 * price.worst_case(size // BYTES_PER_TOKEN + OPENING_TOKENS, MIN_MAX_TOKENS)
+@dataclass(frozen=True)
+class _Family:
+    """A file and its tests, which are best read together."""
+
+    folder: str
+    hunks: list[Hunk]
+    limit: int  # The size of the largest part that may hold any of it.
 
 
-def verifiers_share(budget_usd: float, price: Price) -> float:
-    return min(budget_usd / 4, max(budget_usd / 10, price.worst_case(2 * OPENING_TOKENS, MIN_MAX_TOKENS)))
+@dataclass
+class _Draft:
+    """A part that is being filled. It obeys the lowest limit of the families in it."""
 
+    limit: int
+    size: int = 0
+    hunks: list[Hunk] = field(default_factory=list)
 
-def smallest_call_usd(price: Price) -> float:
-    return price.worst_case(OPENING_TOKENS, MIN_MAX_TOKENS)
+    def has_room(self, size: int, limit: int) -> bool:
+        return self.size + size <= min(self.limit, limit)
 
-
-def carries_one_call(budget_usd: float, price: Price) -> bool:
-    return budget_usd - verifiers_share(budget_usd, price) >= smallest_call_usd(price)
-
-
-def largest_affordable(usd: float, price: Price) -> int:
-    size = LARGEST_PART
-    while size > SMALLEST_PART and expected_usd(size, price) + headroom_usd(size, price) > usd:
-        size -= SMALLEST_PART
-    return size
+    def add(self, hunk: Hunk, limit: int) -> None:
+        self.hunks.append(hunk)
+        self.size += hunk.size
+        self.limit = min(self.limit, limit)
 
 
 def plan(hunks: Sequence[Hunk], coverage: Coverage, largest: int = LARGEST_PART) -> list[Part]:
     """Each hunk lands in exactly one part. One that was stuck before goes alone and last, so it holds up no other."""
     stuck = set(coverage.stuck)
+    ordinary = [hunk for hunk in hunks if hunk.fingerprint not in stuck]
+    families = _families(ordinary, coverage.part_limits, largest)
+    groups = _packed(families, nearly_full=_nearly_full_size(total_size(hunks), largest))
+    groups += [[hunk] for hunk in hunks if hunk.fingerprint in stuck]
+    return [Part(f"part-{number}", group) for number, group in enumerate(groups, 1)]
+
+
+def _nearly_full_size(total: int, largest: int) -> float:
+    """From this size on, a part does not start on another folder. That keeps the parts about even."""
+    if total <= largest:
+        return math.inf
+    even_share = total / math.ceil(total / largest)
+    return NEARLY_FULL * even_share
+
+
+def _packed(families: Sequence[_Family], nearly_full: float) -> list[list[Hunk]]:
+    """Fills one part after another. A family is split only if it is too large for a part of its own."""
+    drafts: list[_Draft] = []
+    last_folder = ""
+    for family in families:
+        fits = bool(drafts) and drafts[-1].has_room(total_size(family.hunks), family.limit)
+        if not fits or (family.folder != last_folder and drafts[-1].size >= nearly_full):
+            drafts.append(_Draft(family.limit))
+        for hunk in family.hunks:
+            if drafts[-1].hunks and not drafts[-1].has_room(hunk.size, family.limit):
+                drafts.append(_Draft(family.limit))
+            drafts[-1].add(hunk, family.limit)
+        last_folder = family.folder
+    return [draft.hunks for draft in drafts]
+
+
+def _families(hunks: Sequence[Hunk], part_limits: Mapping[str, int], largest: int) -> list[_Family]:
     by_file = defaultdict(list)
     for hunk in hunks:
-        if hunk.fingerprint not in stuck:
-            by_file[hunk.path].append(hunk)
-    total = sum(hunk.size for hunk in hunks)
-    even_share = total / max(1, math.ceil(total / largest))
-    parts: list[list[Hunk]] = []
-    size, limit, folder = 0, 0, ""
-    for family in _families(by_file):
-        members = [hunk for path in family for hunk in by_file[path]]
-        own_limit = min(largest, *(coverage.part_limits.get(path, largest) for path in family))
-        weight = sum(hunk.size for hunk in members)
-        natural_break = posixpath.dirname(family[0]) != folder and size >= 0.8 * even_share and total > largest
-        if natural_break or size + weight > min(limit, own_limit):
-            limit = 0
-        folder = posixpath.dirname(family[0])
-        for hunk in members:
-            if size + hunk.size > min(limit, own_limit):
-                parts.append([])
-                size, limit = 0, own_limit
-            parts[-1].append(hunk)
-            size, limit = size + hunk.size, min(limit, own_limit)
-    parts += [[hunk] for hunk in hunks if hunk.fingerprint in stuck]
-    return [Part(f"part-{number}", members) for number, members in enumerate(parts, 1)]
+        by_file[hunk.path].append(hunk)
+    paths_of_family = _with_their_tests(by_file)
+    families = []
+    for main_path in _riskiest_first(paths_of_family):
+        paths = paths_of_family[main_path]
+        limits = [part_limits[path] for path in paths if path in part_limits]
+        family = _Family(
+            folder=posixpath.dirname(main_path),
+            hunks=[hunk for path in paths for hunk in by_file[path]],
+            limit=min([largest, *limits]),
+        )
+        families.append(family)
+    return families
 
 
-def halve(coverage: Coverage, part: Part) -> None:
-    """Makes the next run try half as much at once."""
-    if len(part.hunks) == 1:
-        coverage.stuck.append(part.hunks[0].fingerprint)
-    else:
-        coverage.part_limits |= dict.fromkeys(part.paths, math.ceil(part.size / 2))
-
-
-def _families(paths: Iterable[str]) -> list[list[str]]:
-    """Each module with its tests. Folders stay together, and the riskiest come first."""
-    families = {path: [path] for path in paths}
+def _with_their_tests(paths: Collection[str]) -> dict[str, list[str]]:
+    """For each file, itself and then its tests. A test whose module is not among the paths stands alone."""
     modules = defaultdict(list)
-    for path in families:
+    for path in paths:
         if is_code(path) and not _TEST.search(path):
             modules[_subject(path)].append(path)
-    for test in sorted(filter(_TEST.search, families)):
-        if candidates := modules[_subject(test)]:
-            folders = set(test.split("/"))
-            families[max(candidates, key=lambda path: len(folders & set(path.split("/"))))] += families.pop(test)
-    sensitive = {posixpath.dirname(path) for path in families if _kind(path) == 0 and _SENSITIVE.search(path)}
-
-    def order(path: str) -> tuple[int, bool, list[str], str]:
-        folder = posixpath.dirname(path)
-        return _kind(path), folder not in sensitive, folder.split("/"), path
-
-    return [families[path] for path in sorted(families, key=order)]
+    families = {path: [path] for path in paths}
+    for path in sorted(paths):
+        if _TEST.search(path) and modules[_subject(path)]:
+            module = _nearest(path, modules[_subject(path)])
+            families[module].append(path)
+            del families[path]
+    return families
 
 
 def _subject(path: str) -> str:
-    return _TEST_AFFIX.sub("", posixpath.splitext(posixpath.basename(path))[0]).lower().lstrip("_")
+    """The name that a module shares with its tests: `cart` for `cart.py`, `test_cart.py` and `CartTest.java`."""
+    stem, _suffix = posixpath.splitext(posixpath.basename(path))
+    return _TEST_AFFIX.sub("", stem).lower().lstrip("_")
 
 
-def _kind(path: str) -> int:
-    """Code, then configuration, tests, examples, and prose."""
+def _nearest(test: str, modules: Sequence[str]) -> str:
+    """The module whose path shares the most folder names with the test's."""
+    names = set(test.split("/"))
+    return max(modules, key=lambda module: len(names.intersection(module.split("/"))))
+
+
+def _riskiest_first(paths: Collection[str]) -> list[str]:
+    """By kind. Within a kind, folders stay together, and those with sensitive code come first."""
+    sensitive = {posixpath.dirname(path) for path in paths if _kind(path) is _Kind.CODE and _SENSITIVE.search(path)}
+
+    def order(path: str) -> tuple[_Kind, bool, list[str], str]:
+        folder = posixpath.dirname(path)
+        return _kind(path), folder not in sensitive, folder.split("/"), path
+
+    return sorted(paths, key=order)
+
+
+def _kind(path: str) -> _Kind:
     if _TEST.search(path):
-        return 2
+        return _Kind.TEST
     if _EXAMPLE.search(path):
-        return 3
-    if _PROSE.search(path) and "requirements" not in path and not path.endswith("CMakeLists.txt"):
-        return 4
-    return 0 if is_code(path) else 1
+        return _Kind.EXAMPLE
+    is_build_file = "requirements" in path or path.endswith("CMakeLists.txt")
+    if _PROSE.search(path) and not is_build_file:
+        return _Kind.PROSE
+    return _Kind.CODE if is_code(path) else _Kind.CONFIGURATION

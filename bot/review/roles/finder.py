@@ -15,8 +15,8 @@ from bot.masking import one_line, printable
 from bot.review.config.rules import BaseFiles
 from bot.review.findings.finding import MAX_DETAIL, MAX_RISK, MAX_SUGGESTION, Finding, Place, Severity, code_digest
 from bot.review.findings.suggestions import is_one_click
-from bot.review.planning.coverage import Scope
 from bot.review.planning.parts import Part
+from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
 from bot.review.roles.prompting import render
 from bot.review.tools.grounding import Shown, locate

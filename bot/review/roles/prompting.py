@@ -10,11 +10,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bot.code.change import Change
+from bot.code.change import Change, ChangedFile
 from bot.masking import one_line
 from bot.review.context import Passage
 
-MOST_OUTLINED = 300
+MOST_OUTLINED = 300  # A change with more files is outlined by its folders.
+SHORTEST_PASSAGE = 200  # With room for fewer characters, no further passage is started.
+REST_NOT_AVAILABLE = "The rest is not available."
+# Matches the `<` of each tag that the templates use.
 _OUR_TAGS = re.compile(
     r"<(?=\s*/?\s*(?:finding|known|objection|title|description|summary|rules|issue|check|remark|focus|question|diff"
     r"|taken_back|files|code)\b)",
@@ -40,9 +43,12 @@ def _templates() -> Environment:
     return environment
 
 
-def _data(text: str, limit: int = 4_000, rest: str = "The rest is not available.") -> str:
-    cut = f"\n[Cut after {limit} of {len(text)} characters. {rest}]" * (len(text) > limit)
-    return _OUR_TAGS.sub("&lt;", text[:limit].replace("\r\n", "\n").strip()) + cut
+def _data(text: str, limit: int = 4_000, rest: str = REST_NOT_AVAILABLE) -> str:
+    """Someone else's text, fit to stand inside one of our tags. If it is cut, `rest` says where to find more."""
+    shown = _OUR_TAGS.sub("&lt;", text[:limit].replace("\r\n", "\n").strip())
+    if len(text) > limit:
+        shown += f"\n[Cut after {limit} of {len(text)} characters. {rest}]"
+    return shown
 
 
 def _name(text: str) -> str:
@@ -51,14 +57,17 @@ def _name(text: str) -> str:
 
 
 def _passages(passages: Sequence[Passage], tag: str, each: int, total: int) -> str:
+    """Each passage in a tag of its own, with up to `each` characters for one and `total` for all."""
     shown: list[str] = []
     room = total
     for passage in passages:
-        if room < 200:
+        if room < SHORTEST_PASSAGE:
             shown.append(f"[{len(passages) - len(shown)} more are left out for their length.]")
             break
-        rest = f'read_file with side="base" has the rest of {passage.label}.' if passage.label.endswith(".md") else ""
-        text = _data(passage.text, min(each, room), rest or "The rest is not available.")
+        rest = REST_NOT_AVAILABLE
+        if passage.label.endswith(".md"):
+            rest = f'read_file with side="base" has the rest of {passage.label}.'
+        text = _data(passage.text, min(each, room), rest)
         label = _name(passage.label[:300]).replace('"', "'")
         shown.append(f'<{tag} from="{label}">\n{text}\n</{tag}>')
         room -= len(text) + len(label)
@@ -66,19 +75,27 @@ def _passages(passages: Sequence[Passage], tag: str, each: int, total: int) -> s
 
 
 def _outline(change: Change) -> str:
+    """The list of changed files."""
     if len(change.files) > MOST_OUTLINED:
         return _folder_outline(change.files)
-    rows = []
-    for file in change.files.values():
-        added, removed = (sum(hunk.count(tag) for hunk in file.hunks) for tag in "+-")
-        size = f"not reviewed: {file.skipped or file.unreadable}" if not file.hunks else f"+{added} -{removed}"
-        rows.append(_name(f"{file.path} {size}" + f" ({file.description})" * (file.description != "modified")))
-    return "\n".join(rows)
+    return "\n".join(_outline_row(file) for file in change.files.values())
+
+
+def _outline_row(file: ChangedFile) -> str:
+    if file.hunks:
+        added = sum(hunk.count("+") for hunk in file.hunks)
+        removed = sum(hunk.count("-") for hunk in file.hunks)
+        row = f"{file.path} +{added} -{removed}"
+    else:
+        row = f"{file.path} not reviewed: {file.skipped or file.unreadable}"
+    if file.description != "modified":
+        row += f" ({file.description})"
+    return _name(row)
 
 
 def _folder_outline(paths: Iterable[str]) -> str:
-    folders = Counter(map(posixpath.dirname, paths))
-    rows = [f"{_name(folder)}/ ({count} files)" for folder, count in sorted(folders.most_common(MOST_OUTLINED))]
-    return "\n".join(
-        [*rows, f"[{folders.total()} files in {len(folders)} folders. list_files marks each changed file.]"]
-    )
+    folders = Counter(posixpath.dirname(path) for path in paths)
+    largest = folders.most_common(MOST_OUTLINED)
+    rows = [f"{_name(folder)}/ ({count} files)" for folder, count in sorted(largest)]
+    rows.append(f"[{folders.total()} files in {len(folders)} folders. list_files marks each changed file.]")
+    return "\n".join(rows)

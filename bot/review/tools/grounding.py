@@ -11,16 +11,18 @@ from bot.code.diff import Hunk, as_ranges
 from bot.code.source import Side
 from bot.review.findings.finding import squeezed
 
-_GUTTER = re.compile(r"^[-+ ]?\d+\|", re.MULTILINE)
-SHORTEST_FRAGMENT = 4  # characters; a shorter part of a line stands anywhere, and so proves nothing
+_LINE_NUMBER = re.compile(r"^[-+ ]?\d+\|", re.MULTILINE)  # As in `+12|`. The model may copy it into a quote.
+SHORTEST_FRAGMENT = 4  # A part of a line with fewer characters stands anywhere, and so proves nothing.
 
 
 def seen(path: str, side: Side, numbers: Iterable[int]) -> list[Any]:
-    """How a tool's note names the lines that it showed."""
+    """How a tool's note names the lines that it showed. It is stored as JSON, and holds `Shown.add`'s arguments."""
     return [path, side, as_ranges(numbers)]
 
 
 class Shown:
+    """The lines that one conversation has been shown, by file and side."""
+
     def __init__(self) -> None:
         self._lines: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
@@ -31,7 +33,7 @@ class Shown:
     def add_hunks(self, hunks: Iterable[Hunk]) -> None:
         for hunk in hunks:
             self._lines[hunk.path, "head"].update(hunk.new_lines)
-            if not hunk.taken_back:
+            if not hunk.taken_back:  # The old side of such a hunk is an earlier head, which cannot be quoted.
                 self._lines[hunk.path, "base"].update(hunk.old_lines)
 
     def of(self, path: str, side: Side) -> set[int]:
@@ -39,23 +41,40 @@ class Shown:
 
 
 def matches(quote: str, lines: Mapping[int, str]) -> Iterator[tuple[int, int]]:
-    """The first and last line of each place where the quote stands in consecutive `lines`. White space is forgiven."""
+    """The first and last line of each place where the quote stands in consecutive `lines`.
+
+    Differences in white space, blank lines and copied line numbers are forgiven.
+    """
+    yield from _occurrences(quote, lines)
+    without_numbers = _LINE_NUMBER.sub("", quote)
+    if without_numbers != quote:
+        yield from _occurrences(without_numbers, lines)
+
+
+def _occurrences(quote: str, lines: Mapping[int, str]) -> Iterator[tuple[int, int]]:
+    needle = "\n".join(squeezed(line) for line in quote.split("\n") if squeezed(line))
+    if not needle:
+        return
+    # The lines that are not blank are searched as one text. These lists hold each one's number, text and offset.
     numbers = sorted(number for number in lines if squeezed(lines[number]))
     texts = [squeezed(lines[number]) for number in numbers]
-    starts = list(itertools.accumulate((len(text) + 1 for text in texts), initial=0))
+    offsets = list(itertools.accumulate((len(text) + 1 for text in texts), initial=0))
     haystack = "\n".join(texts)
-    for form in dict.fromkeys((quote, _GUTTER.sub("", quote))):
-        needle = "\n".join(filter(None, map(squeezed, form.split("\n"))))
-        position = haystack.find(needle) if needle else -1
-        while position >= 0:
-            index, end = (bisect.bisect(starts, offset) - 1 for offset in (position, position + len(needle) - 1))
-            is_telling = len(needle) >= SHORTEST_FRAGMENT or needle == texts[index]
-            if is_telling and all(number in lines for number in range(numbers[index], numbers[end])):
-                yield numbers[index], numbers[end]
-            position = haystack.find(needle, starts[index + 1])
+
+    position = haystack.find(needle)
+    while position >= 0:
+        first = bisect.bisect(offsets, position) - 1
+        last = bisect.bisect(offsets, position + len(needle) - 1) - 1
+        proves_something = len(needle) >= SHORTEST_FRAGMENT or needle == texts[first]
+        has_no_gap = all(number in lines for number in range(numbers[first], numbers[last]))
+        if proves_something and has_no_gap:
+            yield numbers[first], numbers[last]
+        position = haystack.find(needle, offsets[first + 1])
 
 
 def locate(quote: str, lines: Sequence[str], shown: Iterable[int], near: int) -> tuple[int, int] | None:
-    """Where the quote stands in the shown lines of a file, nearest to the line that the model named."""
-    found = matches(quote, {number: lines[number - 1] for number in shown if number <= len(lines)})
-    return min(found, key=lambda span: (not span[0] <= near <= span[1], abs(span[0] - near)), default=None)
+    """The first and last line of the quote in the shown lines of a file, nearest to the line that the model named."""
+    shown_lines = {number: lines[number - 1] for number in shown if number <= len(lines)}
+    spans = list(matches(quote, shown_lines))
+    around_it = [(first, last) for first, last in spans if first <= near <= last]
+    return min(around_it or spans, key=lambda span: abs(span[0] - near), default=None)

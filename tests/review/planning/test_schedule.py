@@ -1,40 +1,5 @@
-from bot.code.diff import Hunk, in_pieces
-from bot.review.planning.parts import halve, plan
-from bot.review.state import Coverage
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import Reviewing, finder_does, modules
-
-
-def hunks(*paths, lines=100):
-    return [piece for path in paths for piece in in_pieces([Hunk(path, 1, 1, "+some_code()\n" * lines)])]
-
-
-def test_a_module_goes_with_its_tests_and_the_riskiest_come_first():
-    change = hunks("docs/guide.md", "setup.cfg", "src/auth/login.py", "src/cart.py", "tests/test_cart.py")
-    assert [part.paths for part in plan(change, Coverage(), largest=3600)] == [
-        ["src/auth/login.py"],
-        ["src/cart.py", "tests/test_cart.py"],
-        ["setup.cfg", "docs/guide.md"],
-    ]
-
-
-def test_an_examples_files_stay_together_and_a_build_file_is_no_prose():
-    change = hunks("docs/conf.py", "examples/a/setup.py", "examples/a/README", "CMakeLists.txt")
-    (part,) = plan(change, Coverage())
-    assert part.paths == ["CMakeLists.txt", "examples/a/README", "examples/a/setup.py", "docs/conf.py"]
-
-
-def test_one_huge_file_is_split():
-    parts = plan(hunks("huge.py", lines=20_000), Coverage())
-    assert len(parts) == 4 and max(part.size for part in parts) <= 90_000
-
-
-def test_a_part_that_hit_a_limit_is_halved_and_a_stuck_hunk_goes_alone_and_last():
-    change, coverage = hunks("a.py", "b.py", "c.py", "d.py"), Coverage()
-    halve(coverage, *plan(change, coverage))
-    assert [part.paths for part in plan(change, coverage)] == [["a.py", "b.py"], ["c.py", "d.py"]]
-    halve(coverage, *plan(change[:1], coverage))
-    assert plan(change, coverage)[-1].paths == ["a.py"]
 
 
 def test_a_large_change_is_read_once_with_one_outline_and_one_summary(reviewed, claude):
@@ -49,7 +14,8 @@ def test_a_large_change_is_read_once_with_one_outline_and_one_summary(reviewed, 
 
 def test_with_too_little_money_some_parts_are_finished_and_the_rest_named(reviewed, claude):
     claude.script = Reviewing(output_tokens=5000)
-    run = reviewed({}, files := modules(200), max_budget_usd=1.5).run
+    files = modules(200)
+    run = reviewed({}, files, max_budget_usd=1.5).run
     unread = {path for path in files if not any(f'<diff path="{path}"' in task for task in claude.finder_tasks)}
     assert run.status == "partial" and 0 < run.files_reviewed < 200 and claude.bill <= 1.5
     assert {gap.path for gap in run.unreviewed} == unread

@@ -1,0 +1,48 @@
+"""Estimates of what a part will cost. They size and schedule the parts; the budget itself relies on no estimate."""
+
+from bot.agent import Price, Usage
+from bot.agent.budget import MIN_MAX_TOKENS
+from bot.review.planning.parts import LARGEST_PART, SMALLEST_PART
+
+BYTES_PER_TOKEN = 3
+# What a conversation is assumed to use besides its diff.
+OPENING_TOKENS = 4_000
+READ_TOKENS = 10_000
+OUTPUT_TOKENS = 5_000
+TURNS = 6
+
+
+def expected_usd(size: int, price: Price) -> float:
+    """The likely cost of reviewing `size` bytes of diff. The prompt is cached once, and read on each later turn."""
+    prompt_tokens = size // BYTES_PER_TOKEN + OPENING_TOKENS + READ_TOKENS
+    paid_once = price.cost(Usage(write_5m=prompt_tokens, output=OUTPUT_TOKENS))
+    each_later_turn = price.cost(Usage(read=prompt_tokens))
+    return paid_once + (TURNS - 1) * each_later_turn
+
+
+def headroom_usd(size: int, price: Price) -> float:
+    """What must stay unspent, or the conversation is told to wrap up: the worst case of two smallest calls."""
+    return 2 * price.worst_case(size // BYTES_PER_TOKEN + OPENING_TOKENS, MIN_MAX_TOKENS)
+
+
+def verifiers_share(budget_usd: float, price: Price) -> float:
+    """What finders leave for the verifier: enough for one call, but between a tenth and a quarter of the budget."""
+    one_call = price.worst_case(2 * OPENING_TOKENS, MIN_MAX_TOKENS)
+    return min(budget_usd / 4, max(budget_usd / 10, one_call))
+
+
+def smallest_call_usd(price: Price) -> float:
+    return price.worst_case(OPENING_TOKENS, MIN_MAX_TOKENS)
+
+
+def carries_one_call(budget_usd: float, price: Price) -> bool:
+    """Whether a finder could make even one call with this budget."""
+    return budget_usd - verifiers_share(budget_usd, price) >= smallest_call_usd(price)
+
+
+def largest_affordable(usd: float, price: Price) -> int:
+    """The size in bytes of the largest part that this money is likely to finish."""
+    size = LARGEST_PART
+    while size > SMALLEST_PART and expected_usd(size, price) + headroom_usd(size, price) > usd:
+        size -= SMALLEST_PART
+    return size

@@ -1,0 +1,170 @@
+"""What a run reviews. This is the one place that decides what a push makes Checkrein look at again.
+
+The first run reviews every hunk of the change, and the coverage keeps a fingerprint of each. After a push,
+Checkrein reviews only the hunks that it has not seen. It also looks again at code that the push removed.
+
+For example, a pull request edits `cart.py` and `tax.py`, and adds a check to `auth.py`. It is reviewed. Then a push
+edits `cart.py` again, and removes the new check.
+
+- `tax.py` has the same hunks as before, so it is not reviewed. That holds after a rebase too.
+- In `cart.py`, the edited hunk has a new fingerprint, so it is reviewed. The file's other hunks are not.
+- `auth.py` is no longer in the diff at all, but other code may rely on the check. So the removed lines are
+  reviewed, as a hunk that was "taken back".
+
+If the earlier head is gone, as it can be after a force-push, nobody can tell what was removed. Then each file that
+may have changed is reviewed whole.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.code.change import Change
+from bot.code.diff import Hunk, Line, in_pieces, lines_in, piece_of, total_size
+from bot.review.findings.finding import Place
+from bot.review.planning.fingerprints import fingerprints_of, unchanged_files
+from bot.review.planning.pushes import Edit, read_pushes
+from bot.review.state import Coverage
+
+Mode = Literal[
+    "new",  # Review what is unreviewed.
+    "again",  # The same, but if nothing is unreviewed, review everything.
+    "full",  # Review everything, as if for the first time.
+]
+# A run that sees a smaller share of the diff keeps the old summary. Its own would describe only the push.
+SHARE_FOR_SUMMARY = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    hunks: list[Hunk]  # What this run is to review.
+    reviewed: set[str]  # The fingerprints of this head's hunks that earlier runs finished.
+    everything: bool  # No hunk of the change is left out of this run.
+    fresh_eyes: bool  # This is a first or a full review, so nits are welcome anywhere.
+    outdates_summary: bool
+    new_lines: dict[str, set[int]]  # By file, the lines that were added since the last reviewed head.
+    taken_back_since: dict[str, str]  # By file, the earlier head that its taken-back hunks compare with.
+    finished_before: set[str]  # The files that a push edited after they had been wholly reviewed.
+
+    def welcomes_nit_at(self, place: Place) -> bool:
+        """A `low` finding is not welcome on lines that are unchanged since a run finished reviewing them."""
+        if self.fresh_eyes:
+            return True
+        if place.side == "head":
+            new_lines = self.new_lines.get(place.path, set())
+            if new_lines.intersection(range(place.line, place.end_line + 1)):
+                return True
+            if place.path in self.finished_before:
+                return False
+        return any(self._is_first_look_at(hunk) and _touches(hunk, place) for hunk in self.hunks)
+
+    def _is_first_look_at(self, hunk: Hunk) -> bool:
+        return hunk.fingerprint not in self.reviewed and not hunk.taken_back
+
+
+def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
+    """What to review of this change, given what earlier runs covered. Raises a transient `SourceError`."""
+    all_hunks = [hunk for file in change.reviewable for hunk in file.hunks]
+    unchanged = unchanged_files(change, coverage)
+    reviewed = _reviewed_hunks(all_hunks, coverage, unchanged)
+    if coverage.head != change.head:
+        reviewed -= _twins_of_unreviewed(all_hunks, reviewed)
+    pushes = read_pushes(change, coverage, unchanged)
+
+    taken_back: list[Hunk] = []
+    taken_back_since = {}
+    if pushes.earlier_head_is_gone:
+        due = [hunk for hunk in all_hunks if hunk.path not in unchanged or hunk.path in coverage.taken_back]
+        reviewed -= fingerprints_of(due)
+    else:
+        # A second review of this very head may have been cut short. It goes on where it stopped.
+        due_again = set(coverage.again) if coverage.head == change.head else set()
+        due = [hunk for hunk in all_hunks if hunk.fingerprint not in reviewed or hunk.fingerprint in due_again]
+        for edit in pushes.edits:
+            if _may_have_lost_code(edit.path, coverage, reviewed):
+                taken_back += _taken_back_by(edit, due, coverage)
+                taken_back_since[edit.path] = edit.since
+
+    if mode == "full" or (mode == "again" and not due and not taken_back):
+        due = all_hunks
+    return Scope(
+        hunks=due + taken_back,
+        reviewed=reviewed,
+        everything=len(due) == len(all_hunks),
+        fresh_eyes=mode == "full" or coverage.head is None,
+        outdates_summary=total_size(due) >= SHARE_FOR_SUMMARY * total_size(all_hunks),
+        new_lines=pushes.new_lines,
+        taken_back_since=taken_back_since,
+        finished_before={edit.path for edit in pushes.edits if _was_finished(edit.path, coverage)},
+    )
+
+
+def _reviewed_hunks(hunks: Sequence[Hunk], coverage: Coverage, unchanged: set[str]) -> set[str]:
+    """The fingerprints of those hunks that the coverage names, or whose whole file it covers."""
+    named = {path: set(fingerprints) for path, fingerprints in coverage.hunks.items()}
+    return fingerprints_of(
+        hunk for hunk in hunks if hunk.path in unchanged or hunk.fingerprint in named.get(hunk.path, ())
+    )
+
+
+def _twins_of_unreviewed(hunks: Sequence[Hunk], reviewed: set[str]) -> set[str]:
+    """The fingerprints of all hunks that read exactly like an unreviewed hunk of their file.
+
+    Identical hunks differ only in their rank. A copy that is pushed above a reviewed hunk takes over its rank and
+    its fingerprint, so nobody can tell which of the two is the new one.
+    """
+    unreviewed = {(hunk.path, hunk.body) for hunk in hunks if hunk.fingerprint not in reviewed}
+    return fingerprints_of(hunk for hunk in hunks if (hunk.path, hunk.body) in unreviewed)
+
+
+def _was_finished(path: str, coverage: Coverage) -> bool:
+    was_reviewed = path in coverage.hunks or path in coverage.digests
+    return was_reviewed and path not in coverage.unfinished
+
+
+def _may_have_lost_code(path: str, coverage: Coverage, reviewed: set[str]) -> bool:
+    """A file that still has every reviewed hunk lost nothing. What else differs is new, or came with a rebase."""
+    if path in coverage.taken_back or path not in coverage.hunks:
+        return True
+    return not reviewed.issuperset(coverage.hunks[path])
+
+
+def _taken_back_by(edit: Edit, due: Sequence[Hunk], coverage: Coverage) -> list[Hunk]:
+    """What an edit removed or undid, as far as no earlier run has reviewed that."""
+    shown = [hunk for hunk in due if hunk.path == edit.path]
+    pieces = in_pieces(_not_shown_by(shown, edit.hunks))
+    return [piece for piece in pieces if piece.fingerprint not in coverage.taken_back_done]
+
+
+def _not_shown_by(shown: Sequence[Hunk], pushed: Iterable[Hunk]) -> list[Hunk]:
+    """The pushed hunks, less what the diff against the base already shows, so that no line is sent twice."""
+    shown_numbers = {number for hunk in shown for number in hunk.new_lines}
+    shown_as_removed = {line.text for line in lines_in(shown) if line.tag == "-"}
+    not_shown = []
+    for hunk in pushed:
+        lost = [line for line in hunk.lines if line.tag == "-" and line.text not in shown_as_removed]
+        adds_unshown_line = any(line.tag == "+" and line.new not in shown_numbers for line in hunk.lines)
+        if adds_unshown_line or (lost and shown_numbers.isdisjoint(hunk.new_lines)):
+            not_shown.append(hunk)
+        else:
+            # The code around the lost lines is shown already, so they are sent without it.
+            for run in _consecutive_runs(lost):
+                not_shown.append(piece_of(hunk, run, heading=f"stood above line {run[0].new}"))
+    return not_shown
+
+
+def _consecutive_runs(removed: Iterable[Line]) -> list[list[Line]]:
+    runs: list[list[Line]] = []
+    for line in removed:
+        if runs and line.old == runs[-1][-1].old + 1:
+            runs[-1].append(line)
+        else:
+            runs.append([line])
+    return runs
+
+
+def _touches(hunk: Hunk, place: Place) -> bool:
+    if hunk.path != place.path:
+        return False
+    lines = hunk.new_lines if place.side == "head" else hunk.old_lines
+    return place.line < lines.stop and lines.start <= place.end_line

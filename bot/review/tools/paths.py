@@ -1,0 +1,53 @@
+"""Paths and globs as the model gives them, and the advice that it gets when one is wrong."""
+
+import difflib
+import posixpath
+from collections.abc import Iterable
+
+from bot.agent import ToolError
+from bot.code.change import Change
+from bot.code.globs import Globs
+from bot.code.source import Side
+
+
+def globs_of(glob: str | None) -> Globs | None:
+    """None stands for the whole repository. Raises `ToolError`."""
+    pattern = (glob or "").strip()
+    if pattern in ("", ".", "./", "/"):
+        return None
+    try:
+        return Globs([pattern])
+    except ValueError as error:
+        raise ToolError(f"The glob {error}. Try one like *.py or src/api/") from None
+
+
+def why_missing(change: Change, path: str, side: Side) -> str:
+    """Why this side has no such file, and what to try instead."""
+    tree = change.trees[side]
+    status = change.files[path].status if path in change.files else None
+    if path.startswith(("/", "~")) or ".." in path.split("/"):
+        return "Only the repository can be read. Give a path from its root, without `..`."
+    if path in change.renames:
+        return f"This change renames {path} to {change.renames[path]}."
+    if side == "head" and status == "removed":
+        return f'This change removes {path}. Use side="base".'
+    if side == "base" and status == "added":
+        return f'This change adds {path}. Use side="head".'
+    as_folder = path.rstrip("/") + "/"
+    if any(known.startswith(as_folder) for known in tree.entries):
+        return f"{path} is a folder. Use list_files."
+    if tree.truncated:
+        return f"{path} is not in the part of this very large repository that could be listed."
+    return f"There is no file {path}.{did_you_mean(path, tree.entries)} Use list_files or search to find it."
+
+
+def did_you_mean(path: str, known: Iterable[str]) -> str:
+    """A sentence, with a space in front, that names up to three similar paths. Empty if there are none."""
+    # difflib is slow, so it gets a bounded text, and only candidates whose names start alike.
+    name = posixpath.basename(path)[:200]
+    candidates = [other for other in known if posixpath.basename(other)[:3] == name[:3]][:2000]
+    same_name = [other for other in candidates if posixpath.basename(other) == name]
+    similar = same_name[:3] or difflib.get_close_matches(path[:400], candidates, n=3, cutoff=0.7)
+    if not similar:
+        return ""
+    return f" Did you mean {' or '.join(similar)}?"
