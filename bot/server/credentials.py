@@ -1,6 +1,7 @@
 """The App's credentials: from the environment, or from the file that the set-up page saves."""
 
 import contextlib
+import hmac
 import json
 import os
 import secrets
@@ -17,7 +18,9 @@ from bot.review.config.keys import Config
 from bot.review.reviewer import connect_model, default_config
 from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server_settings
 
-SETUP_TOKEN, SETUP_DRAFT = "setup-token", "setup-draft"  # in the data folder, until the App exists
+# These files lie in the data folder until the App exists.
+SETUP_TOKEN = "setup-token"
+SETUP_DRAFT = "setup-draft"
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,22 @@ class Services:
         """Raises `SettingsError` or `ModelSetupError`."""
         if missing := settings.missing_for_app():
             raise SettingsError(f"{missing[0]} is not set, though other settings of the App are")
-        return cls(settings, settings.masker(), default_config(settings), app_api(settings), connect_model(settings))
+        return cls(
+            settings=settings,
+            mask=settings.masker(),
+            defaults=default_config(settings),
+            app=app_api(settings),
+            model=connect_model(settings),
+        )
 
 
 class Credentials:
+    """A server can start without an App and gain one on the set-up page. This always gives the current state."""
+
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.data_dir
-        self._settings_at_start, self._mask_at_start = settings, settings.masker()
+        self._settings_at_start = settings
+        self._mask_at_start = settings.masker()
         self._lock = threading.Lock()
         self._services = Services.connect(settings) if settings.has_app_settings() else None
 
@@ -57,48 +69,60 @@ class Credentials:
 
     @property
     def settings(self) -> Settings:
-        """With what the set-up page has saved since the start."""
-        return services.settings if (services := self.services) else self._settings_at_start
+        """The settings, with what the set-up page has saved since the start."""
+        services = self.services
+        return services.settings if services else self._settings_at_start
 
     @property
     def mask(self) -> Masker:
-        return services.mask if (services := self.services) else self._mask_at_start
+        services = self.services
+        return services.mask if services else self._mask_at_start
 
     def save(self, variables: dict[str, str]) -> None:
         """Writes them owner-only, and ends the set-up. Raises `OSError`, also if some were saved before."""
-        self._write(SAVED_CREDENTIALS, "".join(f"{name}={_quoted(value)}\n" for name, value in variables.items()))
+        lines = [f"{name}={_quoted(value)}\n" for name, value in variables.items()]
+        self._create_file(SAVED_CREDENTIALS, "".join(lines))
         for name in (SETUP_TOKEN, SETUP_DRAFT):
             (self._folder / name).unlink(missing_ok=True)
 
     def setup_token(self) -> str:
         """The secret in the set-up link. It is a file, so that all of a server's workers know it."""
         if not (self._folder / SETUP_TOKEN).exists():
-            with contextlib.suppress(FileExistsError):
-                self._write(SETUP_TOKEN, secrets.token_urlsafe(32))
+            with contextlib.suppress(FileExistsError):  # Another worker was quicker.
+                self._create_file(SETUP_TOKEN, secrets.token_urlsafe(32))
         return (self._folder / SETUP_TOKEN).read_text()
 
     def keep_draft(self, state: str, variables: dict[str, str]) -> None:
         """What the set-up has gathered waits here while the browser is at GitHub. Only the newest draft counts."""
         (self._folder / SETUP_DRAFT).unlink(missing_ok=True)
-        self._write(SETUP_DRAFT, json.dumps({state: variables}))
+        self._create_file(SETUP_DRAFT, json.dumps({state: variables}))
 
     def draft(self, state: str) -> dict[str, str] | None:
+        """The variables that `keep_draft` kept under this state, unless a newer draft has replaced them."""
         try:
             drafts: dict[str, dict[str, str]] = json.loads((self._folder / SETUP_DRAFT).read_text())
         except FileNotFoundError:
             return None
         return drafts.get(state)
 
-    def _write(self, name: str, text: str) -> None:
-        """Nobody sees half a file, and none is overwritten."""
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._folder) as file:  # made owner-only
+    def _create_file(self, name: str, text: str) -> None:
+        """Creates an owner-only file in one step, so nobody reads half of it. Raises `OSError` if it exists."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._folder) as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
             os.link(file.name, self._folder / name)
 
 
+def is_same_secret(given: str, expected: str) -> bool:
+    """Compares in constant time, so that the time of an answer gives nothing away."""
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
 def _quoted(value: str) -> str:
-    """dotenv expands `${NAME}` in any quotes and has no escape for it, so that `$` is a nameless variable's default."""
-    escaped = value.translate({ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n", ord("\r"): "\\r"})
-    return '"' + escaped.replace("${", "${:-$}{") + '"'
+    """The value as it must stand in a `.env` file to be read back unchanged."""
+    escaped = value.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"}))
+    # dotenv expands `${NAME}` inside any quotes, and has no escape for it.
+    # So that `$` is written as `${:-$}`: a variable with no name, whose default is `$`.
+    escaped = escaped.replace("${", "${:-$}{")
+    return f'"{escaped}"'

@@ -14,53 +14,77 @@ from sqlalchemy.dialects import postgresql, sqlite
 from bot.settings import Settings, SettingsError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-LONGEST_SILENCE = 15  # seconds
+LONGEST_SILENCE_SECONDS = 15
+MIGRATION_LOCK = 0
+_LOCK_NAMESPACE = 0x43524E  # "CRN" in ASCII. It keeps our advisory locks apart from those of other programs.
+_JULIAN_DAY_OF_EPOCH = 2440587.5
 
 
 @sa.event.listens_for(sa.Pool, "connect")
-def _limit_silence(connection: Any, _: Any) -> None:
+def _limit_silence(connection: Any, _pool_entry: Any) -> None:
     """A machine that dies in a transaction would keep its locks for hours. This covers DBOS's connections too."""
     if type(connection).__module__.startswith("psycopg"):
-        connection.execute(f"set idle_in_transaction_session_timeout = '{LONGEST_SILENCE}s'")
+        connection.execute(f"set idle_in_transaction_session_timeout = '{LONGEST_SILENCE_SECONDS}s'")
         connection.commit()
 
 
 def revisions() -> list[str]:
+    """The schema revisions that this release knows, oldest first."""
     return sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
+def _url_of(settings: Settings) -> sa.URL:
+    if not settings.database_url:
+        return sa.URL.create("sqlite", database=str(settings.data_dir / "checkrein.sqlite"))
+    try:
+        return sa.make_url(settings.database_url.get_secret_value())
+    except (sa.exc.ArgumentError, ValueError):
+        raise SettingsError("DATABASE_URL is not a valid URL") from None
+
+
+def _create_engine(url: sa.URL) -> sa.Engine:
+    options: dict[str, Any]
+    if url.drivername == "sqlite":
+        # With no isolation level, the driver begins no transaction itself and leaves that to `Database.write`.
+        options = {"connect_args": {"timeout": 8, "isolation_level": None}, "max_overflow": 64}
+    else:
+        fail_quickly = {"connect_timeout": 2, "tcp_user_timeout": 5000}
+        options = {"connect_args": fail_quickly, "max_overflow": 4, "pool_pre_ping": True}
+    # A statement's parameters hold private code, so they must stay out of errors and logs.
+    return sa.create_engine(url, pool_size=8, pool_timeout=5, hide_parameters=True, **options)
+
+
 class Database:
+    """SQLite or PostgreSQL. `file` is the path of SQLite's file, and is None for PostgreSQL."""
+
     def __init__(self, settings: Settings) -> None:
-        default = sa.URL.create("sqlite", database=str(settings.data_dir / "checkrein.sqlite"))
-        try:
-            self.url = sa.make_url(settings.database_url.get_secret_value()) if settings.database_url else default
-        except (sa.exc.ArgumentError, ValueError):
-            raise SettingsError("DATABASE_URL is not a valid URL") from None
+        self.url = _url_of(settings)
         self.file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
-        self._writing = threading.Lock()  # SQLite's own wait for its one writer sleeps in long steps
-        quick_failure = {"connect_timeout": 2, "tcp_user_timeout": 5000}
-        self.engine = sa.create_engine(
-            self.url,
-            connect_args={"timeout": 8, "isolation_level": None} if self.file else quick_failure,
-            pool_size=8,
-            max_overflow=64 if self.file else 4,
-            pool_timeout=5,
-            pool_pre_ping=not self.file,
-            hide_parameters=True,  # they hold private code
-        )
+        self.engine = _create_engine(self.url)
+        # SQLite allows one writer, and the others sleep in long steps. Threads take turns faster at a lock of ours.
+        self._sqlite_writer = threading.Lock()
 
     def read(self, query: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
         with self.engine.connect() as connection:
             return list(connection.execute(query, values))
 
+    def read_value(self, query: sa.Executable) -> Any:
+        """The result of a query that gives one value, such as a sum."""
+        return self.read(query)[0][0]
+
+    def ping(self) -> None:
+        """Raises `SQLAlchemyError` if the database does not answer."""
+        self.read(sa.select(1))
+
     @contextmanager
     def write(self, lock: int | None = None) -> Iterator[sa.Connection]:
         """A transaction. Those that name the same `lock` run one at a time, over all machines."""
-        with self._writing if self.file else nullcontext(), self.engine.begin() as connection:
+        turn_to_write = self._sqlite_writer if self.file else nullcontext()
+        with turn_to_write, self.engine.begin() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif lock is not None:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x43524E, lock)))
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_NAMESPACE, lock)))
             yield connection
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
@@ -69,9 +93,10 @@ class Database:
 
     @property
     def clock(self) -> sa.ColumnElement[float]:
-        """The database's own time, which all machines share."""
-        text = "(julianday('now') - 2440587.5) * 86400" if self.file else "extract(epoch from clock_timestamp())"
-        return sa.literal_column(f"({text})", sa.Double)
+        """The database's own time in seconds since the epoch, which all machines share."""
+        if self.file:
+            return sa.literal_column(f"((julianday('now') - {_JULIAN_DAY_OF_EPOCH}) * 86400)", sa.Double)
+        return sa.literal_column("(extract(epoch from clock_timestamp()))", sa.Double)
 
     def revision(self) -> str | None:
         """The schema's revision, or None for a new database. Changes nothing. Raises `SettingsError`."""
@@ -79,39 +104,43 @@ class Database:
             return None
         try:
             with self.engine.connect() as connection:
-                is_new = not sa.inspect(connection).has_table("checkrein_version")
-                revision = None if is_new else connection.scalar(sa.text("select version_num from checkrein_version"))
+                if not sa.inspect(connection).has_table("checkrein_version"):
+                    return None
+                revision: str | None = connection.scalar(sa.text("select version_num from checkrein_version"))
         except sa.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())[:300]
             raise SettingsError(f"DATABASE_URL: the database cannot be opened: {cause}") from None
-        if revision not in (None, *revisions()):
+        if revision is not None and revision not in revisions():
             raise SettingsError(
                 f"DATABASE_URL: a newer release wrote this database (schema {revision}). Upgrade Checkrein"
             )
-        return revision and str(revision)
+        return revision
 
     def migrate(self) -> None:
-        """Safe when several servers start together."""
-        if self.revision() != revisions()[-1]:
-            from alembic import command, config  # slow to import, and seldom needed
-
-            self._create_private_file()
-            alembic = config.Config()
-            alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            with self.write(lock=0) as alembic.attributes["connection"]:
-                command.upgrade(alembic, "head")
-
-    def _create_private_file(self) -> None:
-        if not self.file:
+        """Brings the schema up to date. This is safe when several servers start together."""
+        if self.revision() == revisions()[-1]:
             return
+        from alembic import command, config  # It is slow to import, and seldom needed.
+
+        if self.file:
+            self._prepare_sqlite_file(self.file)
+        alembic_config = config.Config()
+        alembic_config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        with self.write(lock=MIGRATION_LOCK) as connection:
+            alembic_config.attributes["connection"] = connection
+            command.upgrade(alembic_config, "head")
+
+    def _prepare_sqlite_file(self, file: Path) -> None:
+        """Creates the file owner-only, and turns on write-ahead logging, so that reads do not wait for a write."""
         try:
-            if not self.file.exists():
-                self.file.touch(mode=0o600)  # SQLite gives its side files the same mode
-            folder = os.open(self.file.parent, os.O_RDONLY)
+            if not file.exists():
+                file.touch(mode=0o600)  # SQLite gives its side files the same mode.
+            folder = os.open(file.parent, os.O_RDONLY)
         except OSError as error:
             raise SettingsError(f"DATABASE_URL: the file cannot be written: {error.strerror}") from None
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX)  # changing the journal mode would not wait for another starter
+            # SQLite would fail, and not wait, if another server changed the journal mode at the same moment.
+            fcntl.flock(folder, fcntl.LOCK_EX)
             self.read(sa.text("PRAGMA journal_mode=WAL"))
         finally:
             os.close(folder)

@@ -14,45 +14,62 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    def __init__(self, jobs: Jobs, worker: str, seconds: float) -> None:
-        self._jobs, self._database, self._worker, self._seconds = jobs, jobs.database, worker, seconds
-        self._beat = min(2, seconds / 6)
-        self._turn = threading.Lock()
+    """A worker keeps its jobs as long as it beats. Once it has been silent for `seconds`, another takes them over."""
+
+    def __init__(self, jobs: Jobs, worker_id: str, seconds: float) -> None:
+        self._jobs = jobs
+        self._database = jobs.database
+        self._worker_id = worker_id
+        self._seconds = seconds
+        self._seconds_between_beats = min(2, seconds / 6)
+        self._row_lock = threading.Lock()  # It keeps a last beat from bringing back the row that `give_up` deleted.
 
     def renew(self) -> None:
+        """One heartbeat."""
         clock = self._database.clock
-        beat = self._database.insert(workers).values(id=self._worker, seen_at=clock)
+        beat = self._database.insert(workers).values(id=self._worker_id, seen_at=clock)
         with self._database.write() as connection:
             connection.execute(beat.on_conflict_do_update(index_elements=["id"], set_={"seen_at": clock}))
 
     def hold(self, leaving: threading.Event) -> None:
-        patient_until = 0.0
+        """Beats and watches the other workers until `leaving` is set."""
+        no_takeover_until = 0.0
         while not leaving.is_set():
             try:
-                with self._turn:
+                with self._row_lock:
                     if not leaving.is_set():
                         self.renew()
-                if time.monotonic() > patient_until:
-                    self._take_over_from_the_silent()
-            except Exception as error:  # noqa: BLE001 - this thread must outlive any outage
+                if time.monotonic() > no_takeover_until:
+                    self._take_over_from_silent_workers()
+                    self._jobs.rescue_stranded()
+            except Exception as error:  # noqa: BLE001 - This thread must outlive any outage.
                 log.warning("the heartbeat failed: %s", type(error).__name__)
-                patient_until = time.monotonic() + self._seconds / 2  # the others could not beat either
-            leaving.wait(self._beat)
+                # The others could not beat either, so they get time to show that they are alive.
+                no_takeover_until = time.monotonic() + self._seconds / 2
+            leaving.wait(self._seconds_between_beats)
 
     def give_up(self) -> None:
-        self._jobs.disown(self._worker, crashed=False)
-        with self._turn, self._database.write() as connection:
-            connection.execute(workers.delete().where(workers.c.id == self._worker))
+        """Ends the lease now, so that the other workers need not wait for it to run out."""
+        self._jobs.disown(self._worker_id, crashed=False)
+        with self._row_lock, self._database.write() as connection:
+            connection.execute(workers.delete().where(workers.c.id == self._worker_id))
 
-    def _take_over_from_the_silent(self) -> None:
+    def _take_over_from_silent_workers(self) -> None:
+        for worker_id in self._silent_workers():
+            log.info("taking over from worker %s", worker_id)
+            self._jobs.disown(worker_id, crashed=True)
+            DBOS.recover_workflows([worker_id])
+            with self._database.write() as connection:
+                connection.execute(workers.delete().where(workers.c.id == worker_id, ~self._is_alive()))
+
+    def _silent_workers(self) -> set[str]:
+        """The other workers whose lease has run out, or who hold a workflow and have no lease at all."""
         running = self._jobs.client.list_workflows(status="PENDING", load_input=False, load_output=False)
-        is_alive = workers.c.seen_at > self._database.clock - self._seconds
-        known = {row.id: row.alive for row in self._database.read(sa.select(workers.c.id, is_alive.label("alive")))}
-        for silent in {*known, *(workflow.executor_id for workflow in running)}:
-            if silent and silent != self._worker and not known.get(silent):
-                log.info("taking over from worker %s", silent)
-                self._jobs.disown(silent, crashed=True)
-                DBOS.recover_workflows([silent])
-                with self._database.write() as connection:
-                    connection.execute(workers.delete().where(workers.c.id == silent, ~is_alive))
-        self._jobs.rescue_stranded()
+        leases = self._database.read(sa.select(workers.c.id, self._is_alive().label("is_alive")))
+        with_workflow = {workflow.executor_id for workflow in running if workflow.executor_id}
+        with_lease = {lease.id for lease in leases}
+        alive = {lease.id for lease in leases if lease.is_alive}
+        return (with_workflow | with_lease) - alive - {self._worker_id}
+
+    def _is_alive(self) -> sa.ColumnElement[bool]:
+        return workers.c.seen_at > self._database.clock - self._seconds

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+from types import FrameType
 from typing import Any
 
 from flask import Flask
@@ -11,24 +12,27 @@ from gunicorn.app.base import BaseApplication
 from bot.server.app import worker_of
 
 
-def post_worker_init(worker: Any) -> None:
+def post_worker_init(gunicorn_worker: Any) -> None:
     """Jobs start here, after the fork. On SIGTERM they are handed over at once, before the last requests end."""
-    gc.freeze()  # the libraries' objects never die, so the collector need not walk them
-    jobs, end_requests = worker_of(worker.wsgi), signal.getsignal(signal.SIGTERM)
+    gc.freeze()  # The libraries' objects never die, so the garbage collector need not walk them.
+    job_worker = worker_of(gunicorn_worker.wsgi)
+    gunicorn_handler = signal.getsignal(signal.SIGTERM)
 
-    def on_sigterm(number: int, frame: Any) -> None:
-        if callable(end_requests):
-            end_requests(number, frame)
-        jobs.leave()
+    def on_sigterm(number: int, frame: FrameType | None) -> None:
+        if callable(gunicorn_handler):
+            gunicorn_handler(number, frame)
+        job_worker.leave()
 
     signal.signal(signal.SIGTERM, on_sigterm)
-    jobs.start()
+    job_worker.start()
 
 
-def worker_exit(_: Any, worker: Any) -> None:
-    if worker.pid == os.getpid() and (app := getattr(worker, "wsgi", None)):
+def worker_exit(_arbiter: Any, gunicorn_worker: Any) -> None:
+    """Hands the jobs over and ends the process. gunicorn may also call this in its main process, which must go on."""
+    app = getattr(gunicorn_worker, "wsgi", None)  # A worker that failed to start has none.
+    if app and gunicorn_worker.pid == os.getpid():
         worker_of(app).leave()
-        os._exit(0)  # Python would wait for the threads of jobs that are no longer ours
+        os._exit(0)  # An ordinary exit would wait for the threads of jobs that are no longer ours.
 
 
 OPTIONS = {
@@ -42,10 +46,13 @@ OPTIONS = {
 
 
 def serve(app: Flask, host: str, port: int) -> None:
+    """Runs gunicorn with one worker process, until it is told to stop."""
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    options = OPTIONS | {"bind": address, "workers": 1}
+
     class Server(BaseApplication):  # type: ignore[misc]
         def load_config(self) -> None:
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-            for name, value in (OPTIONS | {"bind": address, "workers": 1}).items():
+            for name, value in options.items():
                 self.cfg.set(name, value)
 
         def load(self) -> Flask:

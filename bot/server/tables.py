@@ -5,33 +5,34 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Meta
 metadata = MetaData()
 RowId = BigInteger().with_variant(Integer, "sqlite")
 
+# One row for each event from GitHub that asks for work.
 jobs = Table(
     "checkrein_jobs",
     metadata,
     Column("id", RowId, primary_key=True),
-    Column("delivery", Text, unique=True),  # cleared when a failed job's delivery comes again
-    Column("key", Text, nullable=False),  # marks its writes on GitHub
+    Column("delivery", Text, unique=True),  # GitHub's id; a failed job gives it up if it is delivered again
+    Column("key", Text, nullable=False),  # marks the job's writes on GitHub, so that none is repeated
     Column("kind", Text, nullable=False),
     Column("repo", Text, nullable=False),
     Column("repo_id", BigInteger, nullable=False),
     Column("number", Integer, nullable=False),
-    Column("state", Text, nullable=False),  # waiting, parked (behind its PR's other job), running, done or failed
+    Column("state", Text, nullable=False),  # waiting, parked (behind another job), running, done or failed
     Column("workflow", Text, nullable=False),  # the DBOS workflow that is to run it
-    Column("owner", Text),  # worker and claim; only the owner may write
+    Column("owner", Text),  # the worker and its claim on the job; only the owner may write
     Column("stops", Boolean, nullable=False, default=False),  # it holds a maintainer's `/review stop`
-    Column("crashes", Integer, nullable=False, default=0),  # since it last made progress
-    Column("deferrals", Integer, nullable=False, default=0),
+    Column("crashes", Integer, nullable=False, default=0),  # since the job last made progress
+    Column("deferrals", Integer, nullable=False, default=0),  # how often it was put off because GitHub was down
     Column("created_at", Double, nullable=False),
     Column("due_at", Double, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("status", Text),  # "reviewing", then the review's; none for a job that reviewed nothing
     Column("head", Text),
-    Column("findings", Integer, nullable=False, default=0),  # open at its end
+    Column("findings", Integer, nullable=False, default=0),  # how many were open when the job ended
     Column("cost_usd", Double, nullable=False, default=0),
     Column("turns", Integer, nullable=False, default=0),
     Column("title", Text, nullable=False),
-    Column("request", Text),  # deleted with the trace
+    Column("request", Text),  # JSON; deleted after CHECKREIN_TRACE_DAYS
     Index("checkrein_jobs_by_pull", "repo_id", "number", "id"),
     Index("checkrein_jobs_by_end", "finished_at"),
     Index("checkrein_jobs_by_status", "status", "id"),
@@ -40,7 +41,8 @@ jobs = Table(
     Index("checkrein_jobs_by_duration", "status", "started_at", "finished_at"),  # all that /metrics reads
 )
 
-# Ledger, trace and checkpoint in one: a row is written at reserve and completed at settle.
+# One row for each model call. It is written when the money is reserved, and completed when the call ends.
+# The rows are the record of spending and the dashboard's trace, and a recovered job replays them.
 calls = Table(
     "checkrein_calls",
     metadata,
@@ -101,6 +103,7 @@ repos = Table(
     Column("cache_read_tokens", BigInteger, nullable=False, default=0),
 )
 
+# Each worker's last heartbeat.
 workers = Table(
     "checkrein_workers",
     metadata,

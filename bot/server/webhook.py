@@ -1,27 +1,29 @@
-"""The webhook verifies, stores the job, and answers. It calls nobody."""
+"""The webhook checks an event's signature, stores its job, and answers. It calls neither GitHub nor the model."""
 
 import hashlib
 import hmac
 import json
 import logging
+from typing import Any
 from urllib.parse import parse_qs
 
 import sqlalchemy as sa
 from flask import Blueprint, request
 
 from bot import logs
-from bot.github.events import request_of
-from bot.server.credentials import Credentials
-from bot.server.jobs import Jobs
+from bot.github.events import Request, request_of
+from bot.server.credentials import Credentials, Services, is_same_secret
+from bot.server.jobs import EXPRESS_QUEUE, MAIN_QUEUE, Jobs
 from bot.server.worker import Worker
 
-MAX_BODY_BYTES = 25 * 2**20  # GitHub sends no more
+MAX_BODY_BYTES = 25 * 2**20  # GitHub sends no more.
+MAX_DELIVERY_ID_LENGTH = 100
 log = logging.getLogger(__name__)
 
 
 def is_signed(body: bytes, secret: str, signature: str) -> bool:
     expected = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
-    return hmac.compare_digest(f"sha256={expected}".encode(), signature.encode(errors="replace"))
+    return is_same_secret(signature, f"sha256={expected}")
 
 
 def webhook_routes(credentials: Credentials, jobs: Jobs, worker: Worker) -> Blueprint:
@@ -30,32 +32,59 @@ def webhook_routes(credentials: Credentials, jobs: Jobs, worker: Worker) -> Blue
     @routes.post("/webhook")
     def webhook() -> tuple[str, int]:
         request.max_content_length = MAX_BODY_BYTES
-        services, body = credentials.services, request.get_data()
-        if not services or not (secret := services.settings.github_webhook_secret):
+        services = credentials.services
+        body = request.get_data()
+        secret = services.settings.github_webhook_secret if services else None
+        if not services or not secret:
             return "This server has no GitHub App yet, so no signature can be right.\n", 401
         if not is_signed(body, secret.get_secret_value(), request.headers.get("X-Hub-Signature-256", "")):
             return "The signature does not match GITHUB_WEBHOOK_SECRET.\n", 401
         try:
-            is_form = request.mimetype == "application/x-www-form-urlencoded"
-            payload = json.loads(parse_qs(body.decode())["payload"][0] if is_form else body)
+            payload = _payload_of(body)
         except (ValueError, KeyError, RecursionError):
             return "The body is not JSON.\n", 400
-        wanted = request_of(request.headers.get("X-GitHub-Event", ""), payload)
-        if not wanted or wanted.kind == "other" or not wanted.installation:
+        job_request = request_of(request.headers.get("X-GitHub-Event", ""), payload)
+        if not job_request or job_request.kind == "other" or not job_request.installation:
             return "Nothing to do for this event.\n", 200
-        if not services.settings.allows_owner(wanted.owner):
-            log.info("ignoring %s: its owner is not in CHECKREIN_ALLOWED_OWNERS", wanted.repo)
+        if not services.settings.allows_owner(job_request.owner):
+            log.info("ignoring %s: its owner is not in CHECKREIN_ALLOWED_OWNERS", job_request.repo)
             return "This account is not in CHECKREIN_ALLOWED_OWNERS.\n", 200
-        delivery = request.headers.get("X-GitHub-Delivery", "")[:100] or hashlib.sha256(body).hexdigest()
-        delay = services.settings.debounce_seconds if wanted.kind == "pushed" else 0
-        try:
-            is_new = jobs.add(delivery, wanted.model_copy(update={"title": services.mask(wanted.title)}), delay)
-        except sa.exc.SQLAlchemyError as error:
-            with logs.about(delivery=delivery, pull=f"{wanted.repo}#{wanted.number}"):
-                log.error("the job could not be stored: %s", type(error).__name__)
-            return "The database is not available.\n", 503
-        if is_new and not delay:
-            worker.wake(express_too=wanted.kind == "command")
-        return ("Stored.\n", 202) if is_new else ("This delivery is known already.\n", 200)
+        return _store_job(job_request, delivery=_delivery_id(body), services=services, jobs=jobs, worker=worker)
 
     return routes
+
+
+def _payload_of(body: bytes) -> Any:
+    """GitHub sends either JSON, or a form that has the JSON in its field `payload`."""
+    if request.mimetype == "application/x-www-form-urlencoded":
+        form = parse_qs(body.decode())
+        return json.loads(form["payload"][0])
+    return json.loads(body)
+
+
+def _delivery_id(body: bytes) -> str:
+    """The id by which a repeated delivery is recognised. If the header is missing, the body's digest serves."""
+    given = request.headers.get("X-GitHub-Delivery", "")[:MAX_DELIVERY_ID_LENGTH]
+    return given or hashlib.sha256(body).hexdigest()
+
+
+def _store_job(
+    job_request: Request, *, delivery: str, services: Services, jobs: Jobs, worker: Worker
+) -> tuple[str, int]:
+    """Queues the job, and gives the answer for GitHub."""
+    # A push waits a little, so that a burst of pushes is reviewed once.
+    delay = services.settings.debounce_seconds if job_request.kind == "pushed" else 0
+    masked_request = job_request.model_copy(update={"title": services.mask(job_request.title)})
+    try:
+        is_new = jobs.add(delivery, masked_request, delay)
+    except sa.exc.SQLAlchemyError as error:
+        with logs.about(delivery=delivery, pull=f"{job_request.repo}#{job_request.number}"):
+            log.error("the job could not be stored: %s", type(error).__name__)
+        return "The database is not available.\n", 503
+    if not is_new:
+        return "This delivery is known already.\n", 200
+    if not delay:
+        worker.wake(MAIN_QUEUE)
+        if job_request.kind == "command":
+            worker.wake(EXPRESS_QUEUE)  # A command is acknowledged there, ahead of any running review.
+    return "Stored.\n", 202

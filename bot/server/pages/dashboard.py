@@ -1,6 +1,5 @@
 """The routes behind CHECKREIN_ADMIN_TOKEN. They only read."""
 
-import hmac
 import logging
 from typing import Any
 
@@ -9,7 +8,7 @@ from flask import Blueprint, Response, abort, request
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import ValidationError
 
-from bot.server.credentials import Credentials
+from bot.server.credentials import Credentials, is_same_secret
 from bot.server.database import Database
 from bot.server.pages import listing, record, trace
 from bot.server.pages.metrics import Metrics
@@ -17,25 +16,28 @@ from bot.server.pages.outcomes import outcomes_of
 from bot.server.pages.rendering import Templates, protect
 from bot.server.pages.spend import repos_by_spend, spend_of
 
-REVIEW = f"/reviews/<int(max={listing.LARGEST_ID}):job_id>"
+NO_APP_YET = "This server has no GitHub App yet. Open the set-up link that it printed at its start."
+REVIEW_PATH = f"/reviews/<int(max={listing.LARGEST_ID}):job_id>"
 log = logging.getLogger(__name__)
 
 
 class Dashboard:
     def __init__(self, credentials: Credentials, database: Database) -> None:
-        self._credentials, self._database = credentials, database
+        self._credentials = credentials
+        self._database = database
+        # The mask is looked up each time, because the set-up page can add secrets while the server runs.
         self._templates = Templates(lambda text: credentials.mask(text))
 
     def routes(self) -> Blueprint:
         routes = Blueprint("dashboard", __name__)
-        routes.before_request(self._admit)
+        routes.before_request(self._refuse_without_password)
         routes.after_request(protect)
         routes.register_error_handler(sa.exc.SQLAlchemyError, self._database_is_away)
         routes.app_errorhandler(404)(self._no_such_page)
         routes.get("/")(self.overview)
         routes.get("/findings")(self.findings)
-        routes.get(REVIEW)(self.review)
-        routes.get(f"{REVIEW}/trace.jsonl")(self.download)
+        routes.get(REVIEW_PATH)(self.review)
+        routes.get(f"{REVIEW_PATH}/trace.jsonl")(self.download)
         routes.get("/metrics")(self.metrics)
         return routes
 
@@ -43,6 +45,7 @@ class Dashboard:
         selection = self._selection()
         return self._page(
             "overview",
+            setup_advice=None if self._credentials.services else NO_APP_YET,
             selection=selection,
             statuses=listing.STATUS_FILTERS,
             repos=repos_by_spend(self._database),
@@ -60,7 +63,7 @@ class Dashboard:
     def review(self, job_id: int) -> Response:
         job = self._job(job_id)
         progress = f"{job.state}-{job.progress}"
-        if request.args.get("seen") == progress:  # a page that follows the review has all there is
+        if request.args.get("seen") == progress:  # The page that follows this review is up to date.
             return Response(status=204)
         chosen = request.args.get("conversation")
         return self._page(
@@ -81,41 +84,40 @@ class Dashboard:
         text = generate_latest(Metrics(self._database, self._credentials.settings))
         return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    def _admit(self) -> Response | None:
-        if not (token := self._credentials.settings.admin_token):
-            advice = ["To turn it on, set CHECKREIN_ADMIN_TOKEN to a long random password and restart the server."]
-            if not self._credentials.services:
-                advice.insert(
-                    0, "This server has no GitHub App yet. Open the set-up link that it printed at its start."
-                )
-            return self._templates.notice(404, "The dashboard is off", *advice)
-        given = request.authorization
-        password = given and {"basic": given.password, "bearer": _bearer()}.get(given.type)
-        if hmac.compare_digest((password or "").encode(errors="replace"), token.get_secret_value().encode()):
+    def _refuse_without_password(self) -> Response | None:
+        token = self._credentials.settings.admin_token
+        if not token:
+            return self._dashboard_is_off()
+        if is_same_secret(_given_password(), token.get_secret_value()):
             return None
-        refusal = self._templates.notice(
-            401, "Sign in", "Give any user name, and CHECKREIN_ADMIN_TOKEN as the password."
-        )
+        advice = "Give any user name, and CHECKREIN_ADMIN_TOKEN as the password."
+        refusal = self._templates.notice(401, "Sign in", advice)
         refusal.headers["WWW-Authenticate"] = 'Basic realm="Checkrein", charset="UTF-8"'
         return refusal
 
+    def _dashboard_is_off(self) -> Response:
+        advice = []
+        if not self._credentials.services:
+            advice.append(NO_APP_YET)
+        advice.append("To turn it on, set CHECKREIN_ADMIN_TOKEN to a long random password and restart the server.")
+        return self._templates.notice(404, "The dashboard is off", *advice)
+
     def _page(self, name: str, **values: Any) -> Response:
-        has_app = bool(self._credentials.services)
-        return self._templates.page(name, settings=self._credentials.settings, has_app=has_app, **values)
+        return self._templates.page(name, settings=self._credentials.settings, **values)
 
     def _selection(self) -> listing.Selection:
+        """The filters and the page that the query string asks for."""
+        given = {name: value for name, value in request.args.items() if value}
         try:
-            return listing.Selection.model_validate({name: value for name, value in request.args.items() if value})
+            return listing.Selection.model_validate(given)
         except ValidationError as error:
             name = error.errors()[0]["loc"][0]
-            abort(
-                self._templates.notice(
-                    400, "This link is broken", f"Its value for “{name}” is not valid.", leads_home=True
-                )
-            )
+            explanation = f"Its value for “{name}” is not valid."
+            abort(self._templates.notice(400, "This link is broken", explanation, leads_home=True))
 
     def _job(self, job_id: int) -> sa.Row[Any]:
-        if not (job := record.find_job(self._database, job_id)):
+        job = record.find_job(self._database, job_id)
+        if not job:
             abort(self._templates.notice(404, "No such review", f"There is no job number {job_id}.", leads_home=True))
         return job
 
@@ -127,6 +129,14 @@ class Dashboard:
         return self._templates.notice(503, "The database is not available", "Try again in a moment.")
 
 
-def _bearer() -> str:
-    """Werkzeug would take a token with `=` in it for a list of parameters."""
-    return request.headers["Authorization"].partition(" ")[2].strip()
+def _given_password() -> str:
+    """A browser sends the password with any user name. A program, such as Prometheus, can send it as a bearer token."""
+    authorization = request.authorization
+    if not authorization:
+        return ""
+    if authorization.type == "basic":
+        return authorization.password or ""
+    if authorization.type == "bearer":
+        # The header is read by hand, because Werkzeug would take a token with `=` in it for a list of parameters.
+        return request.headers["Authorization"].partition(" ")[2].strip()
+    return ""

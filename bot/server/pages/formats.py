@@ -5,8 +5,11 @@ from datetime import UTC, datetime
 
 
 def dollars(usd: float, places: int = 2) -> str:
+    """An amount that would be rounded to nothing is shown as "<$0.01", so that it does not look free."""
     smallest = 10**-places
-    return f"<${smallest:.{places}f}" if 0 < usd < smallest / 2 else f"${usd:,.{places}f}"
+    if 0 < usd < smallest / 2:
+        return f"<${smallest:.{places}f}"
+    return f"${usd:,.{places}f}"
 
 
 def number(count: float) -> str:
@@ -14,11 +17,17 @@ def number(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Unlike `bot.plural.counted`, this separates the thousands, as every number on a page does."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def percent(part: float, whole: float) -> float:
-    return round(min(100, 100 * part / whole), 2) if whole else 0
+    """At most 100, so that a bar never outgrows its frame."""
+    if not whole:
+        return 0
+    return round(min(100, 100 * part / whole), 2)
 
 
 def duration(seconds: float) -> str:
@@ -37,10 +46,11 @@ def moment(timestamp: float) -> str:
 def ago(timestamp: float) -> str:
     minutes = int(time.time() - timestamp) // 60
     if minutes >= 24 * 60:
-        return moment(timestamp)[:10]
+        return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d}"
     if minutes >= 60:
         return f"{minutes // 60} h ago"
     return f"{minutes} min ago" if minutes > 0 else "just now"
 
 
-FILTERS = {each.__name__: each for each in (dollars, number, counted, percent, duration, moment, ago)}
+# A template uses each of these by its name, as in `{{ usd | dollars }}`.
+FILTERS = {function.__name__: function for function in (dollars, number, counted, percent, duration, moment, ago)}

@@ -14,7 +14,7 @@ PAGE_SIZE = 20
 QUEUE_SHOWN = 8
 LARGEST_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=LARGEST_ID)]
-StatusFilter = Literal["reviewing", Status, "other"]
+StatusFilter = Literal["reviewing", Status, "other"]  # "other" chooses the jobs that reviewed nothing.
 STATUS_FILTERS: tuple[str, ...] = get_args(StatusFilter)
 # A request holds a comment's whole text, which no list shows.
 COLUMNS = [column for column in jobs.c if column.name != "request"]
@@ -40,39 +40,60 @@ class Page:
 class Queue:
     running: int
     waiting: int
-    first: list[sa.Row[Any]]
+    first: list[sa.Row[Any]]  # The running jobs, then those that are due soonest.
 
 
 def page_of(database: Database, selection: Selection) -> Page:
+    """One page of the chosen jobs, newest first."""
     chosen = sa.select(*COLUMNS).where(_has_status(selection.status))
     if selection.repo is not None:
         chosen = chosen.where(jobs.c.repo_id == selection.repo)
 
-    def older(than: int, most: int) -> list[sa.Row[Any]]:
-        return database.read(chosen.where(jobs.c.id < than).order_by(jobs.c.id.desc()).limit(most))
+    def older_than(job_id: int, *, limit: int) -> list[sa.Row[Any]]:
+        return database.read(chosen.where(jobs.c.id < job_id).order_by(jobs.c.id.desc()).limit(limit))
 
-    def newer(than: int, most: int) -> list[sa.Row[Any]]:
-        return database.read(chosen.where(jobs.c.id > than).order_by(jobs.c.id).limit(most))[::-1]
+    def newer_than(job_id: int, *, limit: int) -> list[sa.Row[Any]]:
+        oldest_first = database.read(chosen.where(jobs.c.id > job_id).order_by(jobs.c.id).limit(limit))
+        return list(reversed(oldest_first))
 
-    rows = [] if selection.after is None else newer(selection.after, PAGE_SIZE)
-    if len(rows) < PAGE_SIZE:  # going back never ends on a short page
-        rows = older(selection.before or LARGEST_ID, PAGE_SIZE)
-    return Page(rows, bool(rows and newer(rows[0].id, 1)), bool(rows and older(rows[-1].id, 1)))
+    rows = []
+    if selection.after is not None:
+        rows = newer_than(selection.after, limit=PAGE_SIZE)
+    if len(rows) < PAGE_SIZE:  # Paging towards the newest jobs ends on the whole first page, not on a short one.
+        rows = older_than(selection.before or LARGEST_ID, limit=PAGE_SIZE)
+    if not rows:
+        return Page(jobs=[], has_newer=False, has_older=False)
+    return Page(
+        jobs=rows,
+        has_newer=bool(newer_than(rows[0].id, limit=1)),
+        has_older=bool(older_than(rows[-1].id, limit=1)),
+    )
 
 
 def _has_status(status: str | None) -> sa.ColumnElement[bool]:
-    if status is None:  # a question or a reply is no review, but it costs money too
+    if status is None:
+        # With no filter, a job is listed if it has a status or cost money, as the answer to a question does.
         return sa.func.coalesce(jobs.c.status, sa.case((jobs.c.cost_usd > 0, "paid"))).is_not(None)
-    return jobs.c.status.is_(None) if status == "other" else jobs.c.status == status
+    if status == "other":
+        return jobs.c.status.is_(None)
+    return jobs.c.status == status
 
 
 def queue_depths(database: Database) -> dict[str, int]:
-    depths = sa.select(jobs.c.state, sa.func.count().label("depth")).where(jobs.c.finished_at.is_(None))
-    rows = database.read(depths.group_by(jobs.c.state))
-    return {"waiting": 0, "parked": 0, "running": 0} | {row.state: row.depth for row in rows}
+    """How many unfinished jobs are in each state."""
+    query = sa.select(jobs.c.state, sa.func.count().label("depth")).where(jobs.c.finished_at.is_(None))
+    depths = {"waiting": 0, "parked": 0, "running": 0}
+    for row in database.read(query.group_by(jobs.c.state)):
+        depths[row.state] = row.depth
+    return depths
 
 
 def queue_of(database: Database) -> Queue:
-    depths, unfinished = queue_depths(database), sa.select(*COLUMNS).where(jobs.c.finished_at.is_(None))
-    first = database.read(unfinished.order_by(jobs.c.state != "running", jobs.c.due_at).limit(QUEUE_SHOWN))
-    return Queue(depths["running"], depths["waiting"] + depths["parked"], first)
+    depths = queue_depths(database)
+    unfinished = sa.select(*COLUMNS).where(jobs.c.finished_at.is_(None))
+    running_first = unfinished.order_by(jobs.c.state != "running", jobs.c.due_at)
+    return Queue(
+        running=depths["running"],
+        waiting=depths["waiting"] + depths["parked"],
+        first=database.read(running_first.limit(QUEUE_SHOWN)),
+    )

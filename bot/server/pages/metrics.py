@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -26,38 +26,60 @@ class Metrics(Collector):
     settings: Settings
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._reviews()
-        yield from self._spend()
-        queue = GaugeMetricFamily("checkrein_queue_depth", "Jobs that have not ended.", labels=["state"])
-        for state, depth in queue_depths(self.database).items():
-            queue.add_metric([state], depth)
-        yield queue
+        reviews = self._reviews_by_status()
+        yield _review_counts(reviews)
+        yield _review_durations(reviews)
+        yield from self._all_time_spend()
+        yield from self._todays_spend()
+        yield self._queue_depths()
 
-    def _reviews(self) -> Iterator[Metric]:
+    def _reviews_by_status(self) -> list[sa.Row[Any]]:
+        """For each status: how many reviews `ended` so, their `seconds`, and how many ended within each bucket."""
         seconds = jobs.c.finished_at - jobs.c.started_at
-        within = [sa.func.count().filter(seconds <= bound) for bound in BUCKET_SECONDS]
-        query = sa.select(jobs.c.status, sa.func.sum(seconds).label("seconds"), *within, sa.func.count().label("ended"))
-        rows = self.database.read(query.where(jobs.c.status.in_(STATUSES)).group_by(jobs.c.status))
-        reviews = CounterMetricFamily("checkrein_reviews", "Reviews that have ended.", labels=["status"])
-        for status in STATUSES:
-            reviews.add_metric([status], sum(row.ended for row in rows if row.status == status))
-        yield reviews
-        bounds = [*(str(float(bound)) for bound in BUCKET_SECONDS), "+Inf"]
-        yield HistogramMetricFamily(
-            "checkrein_review_duration_seconds",
-            "Time from a review's start to its end.",
-            buckets=[(bound, sum(row[column] for row in rows)) for column, bound in enumerate(bounds, 2)],
-            sum_value=sum(row.seconds or 0 for row in rows),
+        buckets = [sa.func.count().filter(seconds <= bound).label(f"within_{bound}") for bound in BUCKET_SECONDS]
+        query = sa.select(
+            jobs.c.status, sa.func.count().label("ended"), sa.func.sum(seconds).label("seconds"), *buckets
         )
+        return self.database.read(query.where(jobs.c.status.in_(STATUSES)).group_by(jobs.c.status))
 
-    def _spend(self) -> Iterator[Metric]:
-        columns = [repos.c.cost_usd, *(repos.c[f"{kind}_tokens"] for kind in TOKEN_KINDS)]
-        usd, *counts = (float(total or 0) for total in self.database.read(sa.select(*map(sa.func.sum, columns)))[0])
-        yield CounterMetricFamily("checkrein_cost_usd", "Dollars spent on model calls.", usd)
+    def _all_time_spend(self) -> Iterator[Metric]:
+        token_sums = [sa.func.sum(repos.c[f"{kind}_tokens"]).label(kind) for kind in TOKEN_KINDS]
+        (sums,) = self.database.read(sa.select(sa.func.sum(repos.c.cost_usd).label("usd"), *token_sums))
+        yield CounterMetricFamily("checkrein_cost_usd", "Dollars spent on model calls.", float(sums.usd or 0))
         tokens = CounterMetricFamily("checkrein_tokens", "Tokens billed.", labels=["kind"])
-        for kind, count in zip(TOKEN_KINDS, counts, strict=True):
-            tokens.add_metric([kind], count)
+        for kind in TOKEN_KINDS:
+            tokens.add_metric([kind], float(getattr(sums, kind) or 0))
         yield tokens
-        todays = self.database.read(sa.select(sa.func.sum(calls.c.cost_usd)).where(calls.c.day == str(today())))[0][0]
-        yield GaugeMetricFamily("checkrein_today_cost_usd", "Dollars spent in this UTC day.", todays or 0)
+
+    def _todays_spend(self) -> Iterator[Metric]:
+        usd = self.database.read_value(sa.select(sa.func.sum(calls.c.cost_usd)).where(calls.c.day == str(today())))
+        yield GaugeMetricFamily("checkrein_today_cost_usd", "Dollars spent in this UTC day.", usd or 0)
         yield GaugeMetricFamily("checkrein_daily_budget_usd", "The daily cap.", self.settings.max_daily_budget_usd)
+
+    def _queue_depths(self) -> Metric:
+        depths = GaugeMetricFamily("checkrein_queue_depth", "Jobs that have not ended.", labels=["state"])
+        for state, depth in queue_depths(self.database).items():
+            depths.add_metric([state], depth)
+        return depths
+
+
+def _review_counts(reviews: list[sa.Row[Any]]) -> Metric:
+    ended = {row.status: row.ended for row in reviews}
+    counts = CounterMetricFamily("checkrein_reviews", "Reviews that have ended.", labels=["status"])
+    for status in STATUSES:
+        counts.add_metric([status], ended.get(status, 0))
+    return counts
+
+
+def _review_durations(reviews: list[sa.Row[Any]]) -> Metric:
+    buckets = []
+    for bound in BUCKET_SECONDS:
+        count = sum(getattr(row, f"within_{bound}") for row in reviews)
+        buckets.append((str(float(bound)), count))
+    buckets.append(("+Inf", sum(row.ended for row in reviews)))
+    return HistogramMetricFamily(
+        "checkrein_review_duration_seconds",
+        "Time from a review's start to its end.",
+        buckets=buckets,
+        sum_value=sum(row.seconds or 0 for row in reviews),
+    )

@@ -22,8 +22,11 @@ class Outcomes:
 def outcomes_of(database: Database, repo_id: int | None = None) -> Outcomes:
     groups = (findings.c.repo_id, findings.c.severity, findings.c.status)
     query = sa.select(*groups, sa.func.count().label("posted")).group_by(*groups)
+    if repo_id is not None:
+        query = query.where(findings.c.repo_id == repo_id)
     outcomes = Outcomes()
-    for row in database.read(query if repo_id is None else query.where(findings.c.repo_id == repo_id)):
-        for counter in (outcomes.overall, outcomes.by_severity[row.severity], outcomes.by_repo[row.repo_id]):
-            counter[row.status] += row.posted
+    for row in database.read(query):
+        outcomes.overall[row.status] += row.posted
+        outcomes.by_severity[row.severity][row.status] += row.posted
+        outcomes.by_repo[row.repo_id][row.status] += row.posted
     return outcomes

@@ -22,21 +22,17 @@ class Templates:
     """Each value that a template shows goes through `mask` and is escaped, so no template can forget either."""
 
     def __init__(self, mask: Callable[[str], str] = str) -> None:
-        def shown(value: Any) -> Any:
-            is_text = isinstance(value, str) and not hasattr(value, "__html__")
-            return printable(mask(value)) if is_text else value
-
+        self._mask = mask
         self._environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
-            finalize=shown,
+            finalize=self._masked,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
         )
-        # Masked before it is quoted, which would hide a key's shape.
-        self._environment.filters.update(FILTERS, url_path=lambda path: quote(mask(path), errors="replace"))
+        self._environment.filters.update(FILTERS, url_path=self._url_path)
         self._environment.globals.update(url_for=url_for, version=__version__, now=time.time)
 
     def page(self, name: str, http_status: int = 200, /, **values: Any) -> Response:
@@ -44,13 +40,25 @@ class Templates:
         return Response(html, http_status, mimetype="text/html")
 
     def notice(self, http_status: int, heading: str, *paragraphs: str, leads_home: bool = False) -> Response:
+        """A page that only says something, such as why a request was refused."""
         return self.page("notice", http_status, heading=heading, paragraphs=paragraphs, leads_home=leads_home)
+
+    def _masked(self, value: Any) -> Any:
+        is_markup = hasattr(value, "__html__")  # A macro made it, from values that were masked already.
+        if isinstance(value, str) and not is_markup:
+            return printable(self._mask(value))
+        return value
+
+    def _url_path(self, path: str) -> str:
+        """The path is masked first, because the mask would not recognise a key once it is quoted."""
+        return quote(self._mask(path), errors="replace")
 
 
 def protect(response: Response) -> Response:
+    """Adds the security headers that every page and asset has."""
     response.headers.setdefault("Content-Security-Policy", POLICY)
     response.headers.setdefault("Cache-Control", "no-store")
-    response.headers["Referrer-Policy"] = "strict-origin"  # the set-up link's token must not travel on
+    response.headers["Referrer-Policy"] = "strict-origin"  # The set-up link's token must not reach other sites.
     response.headers["X-Content-Type-Options"] = "nosniff"
     return response
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import hmac
 import json
 import logging
 import secrets
@@ -11,9 +10,9 @@ from flask import Blueprint, Response, abort, request, url_for
 
 from bot.github.api import GitHubError
 from bot.github.app import manifest
-from bot.server.credentials import Credentials
+from bot.server.credentials import Credentials, is_same_secret
 from bot.server.pages.rendering import POLICY, Templates, protect
-from bot.server.pages.setup_form import SetupForm, needs_model_key, url_problem
+from bot.server.pages.setup_form import SetupForm, Verdict, check_form, needs_model_key, url_problem
 from bot.server.worker import Worker
 from bot.settings import SAVED_CREDENTIALS
 
@@ -24,8 +23,9 @@ log = logging.getLogger(__name__)
 
 class Setup:
     def __init__(self, credentials: Credentials, worker: Worker) -> None:
-        self._credentials, self._worker = credentials, worker
-        self._templates = Templates()  # unmasked: showing the credentials is the last page's job
+        self._credentials = credentials
+        self._worker = worker
+        self._templates = Templates()  # These mask nothing, because the last page must show the credentials.
 
     def routes(self) -> Blueprint:
         routes = Blueprint("setup", __name__)
@@ -37,40 +37,34 @@ class Setup:
         return routes
 
     def ask(self) -> Response:
+        """Step 1 shows the empty form."""
         self._require_token(request.args.get("token", ""))
-        guess = f"https://{request.host}"
-        return self._form_page(SetupForm(public_url="" if url_problem(guess) else guess))
+        guessed_url = f"https://{request.host}"
+        form = SetupForm(public_url="" if url_problem(guessed_url) else guessed_url)
+        return self._form_page(form, Verdict())
 
     def confirm(self) -> Response:
+        """Step 2 checks the answers, and shows the button that creates the App on GitHub."""
         self._require_token(request.form.get("token", ""))
-        form, settings = SetupForm.read(request.form), self._credentials.settings
-        form.check(settings)
-        if form.problems:
-            return self._form_page(form)
-        variables = {"ANTHROPIC_API_KEY": form.model_key} if form.model_key else {}
+        form = SetupForm.read(request.form)
+        settings = self._credentials.settings
+        verdict = check_form(form, settings)
+        if verdict.problems:
+            return self._form_page(form, verdict)
+        variables = {}
+        if verdict.model_key:
+            variables["ANTHROPIC_API_KEY"] = verdict.model_key
         if form.wants_dashboard and not settings.admin_token:
             variables["CHECKREIN_ADMIN_TOKEN"] = secrets.token_urlsafe(24)
-        # The state travels in URLs, so it must open nothing alone: only this browser holds what it is a digest of.
         proof = secrets.token_urlsafe(32)
-        state = _state_of(proof)
-        self._credentials.keep_draft(state, variables)
-        # Behind a proxy or a tunnel, only the browser knows the address that it uses.
-        origin = request.origin if request.origin not in (None, "null") else request.host_url.rstrip("/")
-        response = self._templates.page(
-            "setup_confirm",
-            form=form,
-            settings=settings,
-            action=form.manifest.form_url(settings, state),
-            fields=json.dumps(form.manifest.fields(f"{origin}{url_for('setup.finish')}", state)),
-        )
-        response.set_cookie(COOKIE, proof, secure=f"{origin}".startswith("https:"), httponly=True, samesite="Lax")
-        # The policy also covers the redirects after a form, and GitHub may send the browser on to single sign-on.
-        response.headers["Content-Security-Policy"] = f"{POLICY} {settings.github_server_url}/ https:"
-        return response
+        self._credentials.keep_draft(_state_of(proof), variables)
+        return self._confirmation_page(form, verdict, proof)
 
     def finish(self) -> Response:
+        """Step 3 is where GitHub sends the browser back to. It fetches the App's credentials and shows them once."""
         state = _state_of(request.cookies.get(COOKIE, ""))
-        if request.args.get("state") != state or (draft := self._credentials.draft(state)) is None:
+        draft = self._credentials.draft(state)
+        if request.args.get("state") != state or draft is None:
             return self._templates.notice(403, "This browser did not begin this set-up", START_AGAIN)
         try:
             app = manifest.convert(self._credentials.settings, request.args.get("code", ""))
@@ -81,13 +75,14 @@ class Setup:
             "GITHUB_APP_ID": app.id,
             "GITHUB_PRIVATE_KEY": app.private_key,
             "GITHUB_WEBHOOK_SECRET": app.webhook_secret or secrets.token_hex(20),
-        } | draft
+            **draft,
+        }
         problem = self._put_to_work(app, variables)
-        on_one_line = variables | {"GITHUB_PRIVATE_KEY": base64.b64encode(app.private_key.encode()).decode()}
+        key_on_one_line = base64.b64encode(app.private_key.encode()).decode()
         response = self._templates.page(
             "setup_done",
             app=app,
-            variables=on_one_line,
+            variables=variables | {"GITHUB_PRIVATE_KEY": key_on_one_line},
             problem=problem,
             file=self._credentials.settings.data_dir / SAVED_CREDENTIALS,
             has_dashboard=bool(self._credentials.settings.admin_token),
@@ -96,7 +91,10 @@ class Setup:
         return response
 
     def _put_to_work(self, app: manifest.NewApp, variables: dict[str, str]) -> str | None:
-        """What is left for the operator to do. GitHub gives the key only once, so no failure may cost the last page."""
+        """Saves the credentials and starts the jobs. If a step fails, it returns what is left for the operator to do.
+
+        It raises nothing, because GitHub gives the private key only once and the last page must show it.
+        """
         try:
             self._credentials.save(variables)
         except OSError as error:
@@ -108,23 +106,42 @@ class Setup:
             self._worker.start()
         except GitHubError:
             return "GitHub has no webhook secret yet. Enter GITHUB_WEBHOOK_SECRET from below in the App's settings."
-        except Exception:  # the set-up's edge
+        except Exception:  # No failure may keep the operator from the last page.
             log.exception("the jobs did not start after the set-up")
             return "The credentials are saved, but reviews could not start. The server's log says why."
         log.info("the App %s is set up", app.name)
         return None
 
-    def _form_page(self, form: SetupForm) -> Response:
+    def _form_page(self, form: SetupForm, verdict: Verdict) -> Response:
         settings = self._credentials.settings
         return self._templates.page(
             "setup",
-            422 if form.problems else 200,
+            422 if verdict.problems else 200,
             form=form,
+            verdict=verdict,
             settings=settings,
             token=self._credentials.setup_token(),
             needs_key=needs_model_key(settings),
             port=request.environ.get("SERVER_PORT", settings.port),
         )
+
+    def _confirmation_page(self, form: SetupForm, verdict: Verdict, proof: str) -> Response:
+        settings = self._credentials.settings
+        state = _state_of(proof)
+        origin = _browser_origin()
+        way_back = origin + url_for("setup.finish")
+        response = self._templates.page(
+            "setup_confirm",
+            form=form,
+            verdict=verdict,
+            settings=settings,
+            action=form.manifest.form_url(settings, state),
+            fields=json.dumps(form.manifest.fields(way_back, state)),
+        )
+        response.set_cookie(COOKIE, proof, secure=origin.startswith("https:"), httponly=True, samesite="Lax")
+        # The policy also covers the redirects after a form, and GitHub may send the browser on to single sign-on.
+        response.headers["Content-Security-Policy"] = f"{POLICY} {settings.github_server_url}/ https:"
+        return response
 
     def _refuse_once_done(self) -> Response | None:
         if not self._credentials.services:
@@ -132,10 +149,21 @@ class Setup:
         return self._templates.notice(404, "The set-up is over", "This server has its GitHub App.")
 
     def _require_token(self, given: str) -> None:
-        if not hmac.compare_digest(given.encode(errors="replace"), self._credentials.setup_token().encode()):
+        if not is_same_secret(given, self._credentials.setup_token()):
             advice = "Open the whole link that the server printed at its start, with its token."
             abort(self._templates.notice(403, "This page needs its link", advice))
 
 
+def _browser_origin() -> str:
+    """Behind a proxy or a tunnel, only the browser knows the address by which it reaches this server."""
+    if request.origin is None or request.origin == "null":
+        return request.host_url.rstrip("/")
+    return request.origin
+
+
 def _state_of(proof: str) -> str:
+    """The `state` that GitHub hands back with the browser.
+
+    It travels in URLs, so it must open nothing alone. It is the digest of a proof that only the browser's cookie holds.
+    """
     return hashlib.sha256(proof.encode(errors="replace")).hexdigest()

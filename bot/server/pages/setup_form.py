@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
@@ -12,8 +12,11 @@ from bot.github.app.manifest import Manifest, is_this_machine
 from bot.review.reviewer import connect_model
 from bot.settings import Settings
 
+_ORGANISATION = re.compile(r"[A-Za-z0-9][\w-]{0,38}", re.ASCII)
+_PASTED_ENDING = re.compile(r"/(webhook/?|setup(\?.*)?)?$")
 
-@dataclass
+
+@dataclass(frozen=True)
 class SetupForm:
     public_url: str = ""
     organisation: str = ""
@@ -21,71 +24,110 @@ class SetupForm:
     resolves_threads: bool = False
     wants_dashboard: bool = True
     skips_model_check: bool = False
-    problems: dict[str, str] = field(default_factory=dict)  # by field
-    model_check_failed: bool = False
 
     @classmethod
     def read(cls, posted: Mapping[str, str]) -> "SetupForm":
-        url = posted.get("public_url", "").strip()
-        url = re.sub(r"/(webhook/?|setup(\?.*)?)?$", "", url)  # people paste what they have at hand
         return cls(
-            url if "://" in url or not url else f"https://{url}",
-            posted.get("organisation", "").strip().removeprefix("@"),
-            posted.get("model_key", "").strip(),
-            "resolves_threads" in posted,
-            "wants_dashboard" in posted,
-            "skips_model_check" in posted,
+            public_url=_tidy_url(posted.get("public_url", "")),
+            organisation=posted.get("organisation", "").strip().removeprefix("@"),
+            model_key=posted.get("model_key", "").strip(),
+            resolves_threads="resolves_threads" in posted,
+            wants_dashboard="wants_dashboard" in posted,
+            skips_model_check="skips_model_check" in posted,
         )
 
     @property
     def manifest(self) -> Manifest:
         return Manifest(self.public_url, self.organisation, self.resolves_threads)
 
-    def check(self, settings: Settings) -> None:
-        if problem := url_problem(self.public_url):
-            self.problems["public_url"] = problem
-        if not re.fullmatch(r"([A-Za-z0-9][\w-]{0,38})?", self.organisation, re.ASCII):
-            self.problems["organisation"] = "Give the name as it stands in the organisation's URL, such as acme-inc."
-        if problem := self._model_problem(settings):
-            self.problems["model_key"] = problem
 
-    def _model_problem(self, settings: Settings) -> str | None:
-        advice = " This comes from the server's environment: mend it there and restart the server."
-        if not needs_model_key(settings):
-            self.model_key = ""  # the environment would win over it
-        elif self.model_key:
-            settings, advice = settings.model_copy(update={"anthropic_api_key": SecretStr(self.model_key)}), ""
-        else:
-            return "Give an API key."
-        try:
-            model = connect_model(settings)
-            self.skips_model_check = self.skips_model_check or not model.check()  # a gateway may offer no free check
-        except (ModelFault, ModelSetupError) as error:
-            self.model_check_failed = isinstance(error, ModelFault)
-            if self.model_key and "refused the credentials" in str(error):
-                return "The model's provider refused the credentials. Copy the key again from the Claude Console."
-            return f"The check failed: {error}.{advice}"
-        return None
+@dataclass(frozen=True)
+class Verdict:
+    """What came of checking a form."""
+
+    problems: dict[str, str] = field(default_factory=dict)  # They are keyed by the field's name, in the form's order.
+    model_key: str = field(default="", repr=False)  # The key to save. It is empty if the server has credentials.
+    model_is_unchecked: bool = False  # The operator skipped the check, or the provider offers none.
+    model_check_failed: bool = False
+
+
+def check_form(form: SetupForm, settings: Settings) -> Verdict:
+    problems = {}
+    if problem := url_problem(form.public_url):
+        problems["public_url"] = problem
+    if form.organisation and not _ORGANISATION.fullmatch(form.organisation):
+        problems["organisation"] = "Give the name as it stands in the organisation's URL, such as acme-inc."
+    model_verdict = _check_model(form, settings)
+    return replace(model_verdict, problems=problems | model_verdict.problems)
+
+
+def _check_model(form: SetupForm, settings: Settings) -> Verdict:
+    key = ""  # If the server has credentials, they would win over a typed key, so it is not used.
+    if needs_model_key(settings):
+        if not form.model_key:
+            return Verdict({"model_key": "Give an API key."}, model_is_unchecked=form.skips_model_check)
+        key = form.model_key
+        settings = settings.model_copy(update={"anthropic_api_key": SecretStr(key)})
+    try:
+        model = connect_model(settings)
+        if form.skips_model_check:
+            return Verdict(model_key=key, model_is_unchecked=True)
+        is_confirmed = model.check()  # A gateway may offer no free check.
+    except (ModelFault, ModelSetupError) as error:
+        return Verdict(
+            {"model_key": _model_problem(error, key_was_typed=bool(key))},
+            model_is_unchecked=form.skips_model_check,
+            model_check_failed=isinstance(error, ModelFault),
+        )
+    return Verdict(model_key=key, model_is_unchecked=not is_confirmed)
+
+
+def _model_problem(error: ModelFault | ModelSetupError, *, key_was_typed: bool) -> str:
+    problem = f"The check failed: {error}."
+    if not key_was_typed:
+        return f"{problem} This comes from the server's environment: mend it there and restart the server."
+    if "refused the credentials" in str(error):
+        return "The model's provider refused the credentials. Copy the key again from the Claude Console."
+    return problem
 
 
 def needs_model_key(settings: Settings) -> bool:
     if settings.provider != "anthropic" or settings.anthropic_api_key:
         return False
     try:
-        connect_model(settings)  # the SDK has other ways to find credentials
+        connect_model(settings)  # The SDK has other ways to find credentials.
     except ModelSetupError:
         return True
     return False
 
 
+def _tidy_url(typed: str) -> str:
+    """People paste what they have at hand, such as the set-up link, the webhook's URL or a bare host name."""
+    url = _PASTED_ENDING.sub("", typed.strip())
+    if url and "://" not in url:
+        return f"https://{url}"
+    return url
+
+
 def url_problem(typed: str) -> str | None:
-    try:
-        url = urlsplit(typed)
-        is_plain = url.port != 0 and not (url.username or re.search(r"[\s?#]", typed)) and typed.isprintable()
-    except ValueError:
-        is_plain = False
-    if not is_plain or url.scheme not in ("http", "https") or not url.hostname:
+    """Why this cannot be the server's public address, if it cannot."""
+    host = _host_of_plain_url(typed)
+    if not host:
         return "Give an address such as https://checkrein.example.com."
-    if is_this_machine(url.hostname):
+    if is_this_machine(host):
         return "GitHub cannot reach this address. On a laptop, start a tunnel and give the tunnel's address."
     return None
+
+
+def _host_of_plain_url(typed: str) -> str | None:
+    """None unless it is a web address with no user, query, fragment or space in it."""
+    if not typed.isprintable() or re.search(r"[\s?#]", typed):
+        return None
+    try:
+        url = urlsplit(typed)
+        port = url.port  # This raises if the port is not a number.
+    except ValueError:
+        return None
+    if url.scheme not in ("http", "https") or url.username or port == 0:
+        return None
+    return url.hostname

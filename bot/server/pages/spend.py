@@ -10,7 +10,7 @@ from bot.server.database import Database
 from bot.server.tables import calls, repos
 
 CHART_DAYS = 30
-_settled = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
+_SETTLED_USD = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class RepoSpend:
 
 @dataclass(frozen=True)
 class Spend:
-    days: dict[date, float]  # the chart's, oldest first
+    days: dict[date, float]  # The dollars of each day in the chart, oldest first.
     month_usd: float
-    reserved_usd: float  # for today's calls in flight
+    reserved_usd: float  # This is held for today's calls that are still in flight.
 
     @property
     def today_usd(self) -> float:
@@ -35,8 +35,9 @@ class Spend:
     def chart_top(self) -> float:
         """The least round amount that no day exceeds, and whose half is round too."""
         highest = max(0.02, *self.days.values())
-        unit = 10.0 ** math.floor(math.log10(highest))
-        return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= highest)
+        power_of_ten = 10.0 ** math.floor(math.log10(highest))
+        round_amounts = [step * power_of_ten for step in (1, 2, 4, 6, 8, 10)]
+        return min(amount for amount in round_amounts if amount >= highest)
 
 
 def today() -> date:
@@ -44,23 +45,32 @@ def today() -> date:
 
 
 def spend_of(database: Database, repo_id: int | None = None) -> Spend:
-    last = today()
-    days = [last - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
-    month = [last.replace(day=day) for day in range(1, last.day + 1)]
-    # Named one by one, the days let the index skip to one repository's calls.
-    in_period = calls.c.day.in_(sorted({str(day) for day in days + month}))
+    """What one repository spent, or all of them."""
+    last_day = today()
+    chart_days = [last_day - timedelta(days=days_ago) for days_ago in reversed(range(CHART_DAYS))]
+    month_days = [last_day.replace(day=day) for day in range(1, last_day.day + 1)]
     in_repo = sa.true() if repo_id is None else calls.c.repo_id == repo_id
-    sums = sa.select(calls.c.day, _settled).where(in_period, in_repo).group_by(calls.c.day)
-    by_day = {row.day: row.usd for row in database.read(sums)}
-    in_flight = [calls.c.day == str(last), calls.c.cost_usd.is_(None), in_repo]
-    reserved = database.read(sa.select(sa.func.sum(calls.c.reserved_usd)).where(*in_flight))[0][0]
+    usd_by_day = _usd_by_day(database, {*chart_days, *month_days}, in_repo)
+    is_in_flight = (calls.c.day == str(last_day)) & calls.c.cost_usd.is_(None)
+    reserved_usd = database.read_value(sa.select(sa.func.sum(calls.c.reserved_usd)).where(is_in_flight, in_repo))
     return Spend(
-        {day: by_day.get(str(day), 0) for day in days}, sum(by_day.get(str(day), 0) for day in month), reserved or 0
+        days={day: usd_by_day[day] for day in chart_days},
+        month_usd=sum(usd_by_day[day] for day in month_days),
+        reserved_usd=reserved_usd or 0,
     )
 
 
+def _usd_by_day(database: Database, days: set[date], in_repo: sa.ColumnElement[bool]) -> dict[date, float]:
+    # The query names each day and not a range, because then the index can skip to one repository's calls.
+    in_period = calls.c.day.in_(sorted(str(day) for day in days))
+    query = sa.select(calls.c.day, _SETTLED_USD).where(in_period, in_repo).group_by(calls.c.day)
+    spent = {row.day: row.usd for row in database.read(query)}
+    return {day: spent.get(str(day), 0) for day in days}
+
+
 def repos_by_spend(database: Database) -> list[RepoSpend]:
-    todays = sa.select(calls.c.repo_id, _settled).where(calls.c.day == str(today())).group_by(calls.c.repo_id)
-    today_usd = {row.repo_id: row.usd for row in database.read(todays)}
+    """Every repository, the most expensive first."""
+    todays_sums = sa.select(calls.c.repo_id, _SETTLED_USD).where(calls.c.day == str(today())).group_by(calls.c.repo_id)
+    today_usd = {row.repo_id: row.usd for row in database.read(todays_sums)}
     rows = database.read(repos.select().order_by(repos.c.cost_usd.desc(), repos.c.name))
-    return [RepoSpend(row.id, row.name, row.cost_usd, today_usd.get(row.id, 0)) for row in rows]
+    return [RepoSpend(id=row.id, name=row.name, usd=row.cost_usd, today_usd=today_usd.get(row.id, 0)) for row in rows]

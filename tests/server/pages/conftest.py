@@ -47,7 +47,8 @@ def build(monkeypatch):
 
 class Site:
     def __init__(self, app):
-        self.client, self.database = app.test_client(), Database(load_server_settings())
+        self.client = app.test_client()
+        self.database = Database(load_server_settings())
 
     def get(self, path):
         return self.client.get(path, auth=ADMIN)
@@ -80,7 +81,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails the test if the console has a complaint, such as a violation of the content security policy."""
-    context, complaints = browser.new_context(http_credentials={"username": ADMIN[0], "password": PASSWORD}), []
+    context = browser.new_context(http_credentials={"username": ADMIN[0], "password": PASSWORD})
+    complaints = []
     context.on("console", lambda message: complaints.append(message.text))
     context.on("weberror", lambda error: complaints.append(str(error.error)))
     yield context.new_page()

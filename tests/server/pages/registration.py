@@ -15,12 +15,15 @@ CODE = "a1b2c3d4e5f6"
 class RegisteringGitHub(FakeGitHub):
     def __init__(self):
         super().__init__()
-        self.manifest, self.owner, self.converted = None, None, False
+        self.manifest = None
+        self.owner = None
+        self.converted = False
         self.webhook_secret = WEBHOOK_SECRET
 
     def _route(self, line, received):
         if found := re.fullmatch(r"POST (?:/organizations/([^/]+))?/settings/apps/new", line):
-            self.owner, self.manifest = found[1], json.loads(parse_qs(received.raw.decode())["manifest"][0])
+            self.owner = found[1]
+            self.manifest = json.loads(parse_qs(received.raw.decode())["manifest"][0])
             back = f"{self.manifest['redirect_url']}?{urlencode({'code': CODE, 'state': received.query['state']})}"
             return _page(f'<a href="{html.escape(back)}">Create GitHub App</a>')
         if found := re.fullmatch(r"POST /app-manifests/(.+)/conversions", line):

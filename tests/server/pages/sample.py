@@ -46,7 +46,9 @@ def insert(database, table, *rows):
 
 
 def seed(database, reviews, days=30, repositories=6):
-    chance, now, sums = random.Random(7), time.time(), defaultdict(Counter)
+    chance = random.Random(7)
+    now = time.time()
+    sums = defaultdict(Counter)
     names = [f"example/{name}" for name in REPOS] + [f"example/service-{n}" for n in range(len(REPOS), repositories)]
     busy = [(0.25 if time.gmtime(now - 86400 * day).tm_wday > 4 else 1) * chance.uniform(0.6, 1) for day in range(days)]
     backs = chance.choices(range(days), busy, k=reviews)
@@ -72,7 +74,9 @@ def _review(chance, job, start):
     (status,) = chance.choices(list(STATUSES), STATUSES.values())
     turns = 0 if status == "skipped" else chance.randint(3, 9)
     job |= {"status": status, "kind": chance.choice(["opened", "pushed", "pushed", "command"]), "turns": turns}
-    job |= {"cost_usd": turns * chance.uniform(0.03, 0.09), "findings": chance.choice([0, 0, 1, 1, 2, 3]) * bool(turns)}
+    job["cost_usd"] = turns * chance.uniform(0.03, 0.09)
+    found = chance.choice([0, 0, 1, 1, 2, 3])
+    job["findings"] = found if turns else 0
     end = start + 1 + turns * chance.uniform(6, 16)
     return job | {"created_at": start - 1, "due_at": start - 1, "started_at": start, "finished_at": end}
 

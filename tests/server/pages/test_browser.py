@@ -45,7 +45,8 @@ def test_from_the_printed_link_to_a_posted_review_followed_live(serve, github, c
     installation.value.close()
     assert github.owner == "acme"
 
-    claude.script = pause = Pause(Reviewing(), when=lambda asked: asked.is_verifier)
+    pause = Pause(Reviewing(), when=lambda asked: asked.is_verifier)
+    claude.script = pause
     assert github.deliver(pr.opened()) == 202
     assert pause.reached.wait(30)
     page.goto(server.url)

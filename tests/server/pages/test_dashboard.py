@@ -62,7 +62,8 @@ def test_paging_visits_each_chosen_review_once_in_both_directions(any_site):
 
 
 def test_spend_queue_outcomes_and_metrics_add_up(any_site):
-    unfinished, old = {"finished_at": None}, time.time() - 40 * 86400
+    unfinished = {"finished_at": None}
+    old = time.time() - 40 * 86400
     rows = [
         job_row(1, cost_usd=4, started_at=old, finished_at=old + 100, status="partial"),
         job_row(2, cost_usd=1.5),

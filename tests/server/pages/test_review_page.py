@@ -71,8 +71,10 @@ def test_a_large_review_shows_one_conversation_at_a_time(site):
     insert(site.database, jobs, job := job_row(1))
     for name in ("part-1", "part-2"):
         reply = json.dumps({"content": [{"type": "text", "text": f"Said in {name}"}]})
-        insert(site.database, calls, *[call_row(job, conversation=name, reply=reply)] * MOST_CALLS_SHOWN)
-    first, second = site.get("/reviews/1").text, site.get("/reviews/1?conversation=part-2").text
+        rows = [call_row(job, conversation=name, reply=reply) for _ in range(MOST_CALLS_SHOWN)]
+        insert(site.database, calls, *rows)
+    first = site.get("/reviews/1").text
+    second = site.get("/reviews/1?conversation=part-2").text
     assert "Said in part-1" in first and "Said in part-2" not in first and "?conversation=part-2" in first
     assert "Said in part-2" in second and "Said in part-1" not in second
     assert len(site.get("/reviews/1/trace.jsonl").text.splitlines()) == 1 + 2 * MOST_CALLS_SHOWN

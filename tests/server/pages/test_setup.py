@@ -22,7 +22,8 @@ class Operator:
     """Fills in the pages as a browser would."""
 
     def __init__(self, app):
-        self.client, self.link = app.test_client(), app.config["SETUP_PATH"]
+        self.client = app.test_client()
+        self.link = app.config["SETUP_PATH"]
 
     def submit(self, headers=None, **answers):
         form = {"token": self.link.partition("=")[2], "public_url": "https://bot.example.com", "model_key": KEY}
@@ -72,7 +73,8 @@ def test_credentials_are_saved_owner_only_and_shown_once(operator, tmp_path):
     confirmation = operator.submit(wants_dashboard="on")
     assert KEY not in confirmation.text + str(confirmation.headers)
     assert (tmp_path / "data/setup-draft").stat().st_mode & 0o077 == 0
-    done, saved = operator.come_back(), load_server_settings()
+    done = operator.come_back()
+    saved = load_server_settings()
     assert (saved.github_app_id, saved.private_key()) == (APP_ID, private_key())
     assert saved.anthropic_api_key.get_secret_value() == KEY
     assert f"GITHUB_WEBHOOK_SECRET= {WEBHOOK_SECRET}" in words(done) and done.headers["Cache-Control"] == "no-store"

@@ -3,6 +3,7 @@
 
 const POLL_MILLISECONDS = 1000;
 
+// Makes a node of the shown page equal to its fresh version. Only `open` is left as the reader set it.
 function patch(shown, fresh) {
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
@@ -24,7 +25,9 @@ function patchChildren(shown, fresh) {
   let previous = null;
   for (const child of [...fresh.childNodes]) {
     const index = unpaired.findIndex((node) => keyOf(node) === keyOf(child));
-    if (index < 0 || (child.nodeType === Node.TEXT_NODE && index > 0)) {
+    // Any text looks like any other, so pairing it with a later one would remove the elements in between.
+    const isNew = index < 0 || (child.nodeType === Node.TEXT_NODE && index > 0);
+    if (isNew) {
       shown.insertBefore(child, previous ? previous.nextSibling : shown.firstChild);
       previous = child;
     } else {
@@ -42,8 +45,9 @@ async function refresh(main) {
   url.searchParams.set("seen", main.dataset.progress);
   const response = await fetch(url);
   if (!response.ok) throw new Error(`The server answered ${response.status}`);
-  if (response.status === 204) return;
-  patch(main, new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main"));
+  if (response.status === 204) return; // Nothing has changed.
+  const freshPage = new DOMParser().parseFromString(await response.text(), "text/html");
+  patch(main, freshPage.querySelector("main"));
 }
 
 function report(words) {

@@ -1,0 +1,39 @@
+"""Notices when SQLite lies on a disk that its host throws away at a restart."""
+
+import os
+from pathlib import Path
+
+from bot.server.database import Database
+
+THROW_AWAY_DISK_REMEDY = "Set DATABASE_URL to a PostgreSQL database, or CHECKREIN_DATA_DIR to a volume."
+# Each of these hosts sets its variable on machines whose disk is lost at a restart.
+_HOST_BY_VARIABLE = {
+    "DYNO": "Heroku",
+    "K_SERVICE": "Cloud Run",
+    "RENDER": "Render",
+    "RAILWAY_ENVIRONMENT_NAME": "Railway",
+    "FLY_APP_NAME": "Fly.io",
+    "ECS_CONTAINER_METADATA_URI_V4": "ECS",
+    "KUBERNETES_SERVICE_HOST": "Kubernetes",
+}
+
+
+def throw_away_disk_warning(database: Database) -> str | None:
+    host = _host()
+    if not host or not database.file:
+        return None
+    if host != "Heroku" and _is_on_a_volume(database.file):  # Heroku has no volumes that last.
+        return None
+    return f"SQLite lies on a throw-away disk of {host}: a restart loses the queue and the record of spending."
+
+
+def _host() -> str | None:
+    for variable, host in _HOST_BY_VARIABLE.items():
+        if os.environ.get(variable):
+            return host
+    return None
+
+
+def _is_on_a_volume(file: Path) -> bool:
+    folders_below_root = file.absolute().parents[:-1]
+    return any(os.path.ismount(folder) for folder in folders_below_root)
