@@ -24,10 +24,12 @@ _API_URL = "GITHUB_API_URL (on Enterprise Server it ends in /api/v3)"
 
 
 def check_app(settings: Settings) -> Iterator[Note]:
+    """The checks for a server, which signs in as its GitHub App."""
     missing = settings.missing_for_app()
-    yield from (Note("problem", f"{name} is not set.", _WHERE_TO_FIND[name]) for name in missing)
-    if {"GITHUB_APP_ID", "GITHUB_PRIVATE_KEY"} & set(missing):
-        return
+    for name in missing:
+        yield Note("problem", f"{name} is not set.", _WHERE_TO_FIND[name])
+    if "GITHUB_APP_ID" in missing or "GITHUB_PRIVATE_KEY" in missing:
+        return  # The App cannot sign in without them.
     api = app_api(settings)
     try:
         app = read_registration(api)
@@ -49,6 +51,7 @@ def check_app(settings: Settings) -> Iterator[Note]:
 
 
 def check_token(settings: Settings) -> Iterator[Note]:
+    """The checks for someone who reviews in the terminal, with a token of their own."""
     yield Note("skipped", "No App is set up. Only the server needs one, and `checkrein serve` offers to create it.")
     if not settings.github_token:
         yield Note(
@@ -67,6 +70,7 @@ def check_token(settings: Settings) -> Iterator[Note]:
 
 
 def _remedy(error: GitHubError, for_credentials: str) -> str:
+    """What to do about the error. `for_credentials` is the advice to give if the credentials may be its cause."""
     if "TLS" in str(error):
         return "Name your company's CA certificates, as one PEM file, in CHECKREIN_CA_BUNDLE; see docs/providers.md."
     if error.retry_after is not None:

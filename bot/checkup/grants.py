@@ -10,16 +10,22 @@ from bot.settings import Settings
 
 @dataclass(frozen=True)
 class Need:
+    """A permission or an event that the bot uses."""
+
     name: str
-    access: str | None  # None for an event
-    level: Level
-    without: str
+    access: str | None  # An event has none.
+    level: Level  # This says how bad it is to lack it.
+    consequence: str
 
     def is_met(self, grants: Grants) -> bool:
-        return grants.allows(self.name, self.access) if self.access else self.name in grants.events
+        if self.access:
+            return grants.allows(self.name, self.access)
+        return self.name in grants.events
 
     def __str__(self) -> str:
-        return f"the permission `{self.name}: {self.access}`" if self.access else f"the event `{self.name}`"
+        if self.access:
+            return f"the permission `{self.name}: {self.access}`"
+        return f"the event `{self.name}`"
 
 
 # `check_run` and `check_suite` are not here: they come with `checks: write`.
@@ -41,45 +47,68 @@ NEEDS = (
 def check_grants(app: Registration) -> Iterator[Note]:
     unmet = [need for need in NEEDS if not need.is_met(app)]
     for need in unmet:
-        accept = " Each installation's owner then has to accept it." * bool(need.access)
-        remedy = f"Add it under Permissions & events in the settings of {app.html_url}.{accept}"
-        yield Note(need.level, f"The App lacks {need}, so {need.without}.", remedy)
+        remedy = f"Add it under Permissions & events in the settings of {app.html_url}."
+        if need.access:
+            remedy += " Each installation's owner then has to accept it."
+        yield Note(need.level, f"The App lacks {need}, so {need.consequence}.", remedy)
     if not unmet:
         yield Note("ok", "The App has every permission and event that it uses.")
 
 
 def check_installations(app: Registration, installations: Sequence[Installation], settings: Settings) -> Iterator[Note]:
-    install = f"Install it at {app.html_url}/installations/new."
     if not installations:
-        yield Note("problem", "The App is not installed on any account.", install)
+        yield Note("problem", "The App is not installed on any account.", _how_to_install(app))
         return
-    allowed = [each for each in installations if settings.allows_owner(each.account)]
-    served = [each for each in allowed if not each.suspended_at]
-    level: Level = "warning" if served else "problem"  # shutting some accounts out can be meant
-    if ignored := [each.account for each in installations if not settings.allows_owner(each.account)]:
-        text = f"CHECKREIN_ALLOWED_OWNERS leaves out {listed(ignored)}, where the App is installed: no reviews there."
+    ignored_accounts = []
+    suspended = []
+    served = []
+    for installation in installations:
+        if not settings.allows_owner(installation.account):
+            ignored_accounts.append(installation.account)
+        elif installation.suspended_at:
+            suspended.append(installation)
+        else:
+            served.append(installation)
+
+    # The operator may mean to shut some accounts out, so that is a problem only if no account is left.
+    level: Level = "warning" if served else "problem"
+    if ignored_accounts:
+        accounts = listed(ignored_accounts)
+        text = f"CHECKREIN_ALLOWED_OWNERS leaves out {accounts}, where the App is installed: no reviews there."
         yield Note(level, text, "Add each account that this server is meant to serve.")
-    for each in allowed:
-        if each.suspended_at:
-            text = f"The installation on {each.account} is suspended: no reviews there."
-            yield Note(level, text, f"Unsuspend it at {each.html_url}.")
-    for each in served:
-        for need in NEEDS:
-            if need.is_met(app) and not need.is_met(each):
-                text = f"{each.account} has not accepted {need}, so there {need.without}."
-                yield Note(need.level, text, f"An owner of {each.account} accepts the request at {each.html_url}.")
+    for installation in suspended:
+        text = f"The installation on {installation.account} is suspended: no reviews there."
+        yield Note(level, text, f"Unsuspend it at {installation.html_url}.")
+    for installation in served:
+        yield from _check_accepted(app, installation)
     if served:
-        yield Note("ok", f"The App is installed on {listed([each.account for each in served])}.")
-    yield from _check_owners(app, installations, settings, install)
+        accounts = listed([installation.account for installation in served])
+        yield Note("ok", f"The App is installed on {accounts}.")
+    yield from _check_allowed_owners(app, installations, settings)
 
 
-def _check_owners(
-    app: Registration, installations: Sequence[Installation], settings: Settings, install: str
+def _check_accepted(app: Registration, installation: Installation) -> Iterator[Note]:
+    """When an App asks for more, each installation keeps the old grants until its owner accepts the new ones."""
+    account = installation.account
+    for need in NEEDS:
+        if need.is_met(app) and not need.is_met(installation):
+            text = f"{account} has not accepted {need}, so there {need.consequence}."
+            yield Note(need.level, text, f"An owner of {account} accepts the request at {installation.html_url}.")
+
+
+def _check_allowed_owners(
+    app: Registration, installations: Sequence[Installation], settings: Settings
 ) -> Iterator[Note]:
-    accounts = {each.account.lower() for each in installations}
-    if absent := [owner for owner in settings.named_owners() if owner not in accounts]:
-        text = f"CHECKREIN_ALLOWED_OWNERS names {listed(absent)}, where the App is not installed."
-        yield Note("warning", text, f"Check the spelling. {install}")
-    if not settings.allowed_owners and (others := sorted(accounts - {app.owner.lower()})):
-        text = f"Any account that installs the App spends your budget, as {listed(others)} can now."
+    accounts = {installation.account.lower() for installation in installations}
+    not_installed = [owner for owner in settings.named_owners() if owner not in accounts]
+    if not_installed:
+        text = f"CHECKREIN_ALLOWED_OWNERS names {listed(not_installed)}, where the App is not installed."
+        yield Note("warning", text, f"Check the spelling. {_how_to_install(app)}")
+    strangers = sorted(accounts - {app.owner.lower()})
+    if strangers and not settings.allowed_owners:
+        text = f"Any account that installs the App spends your budget, as {listed(strangers)} can now."
         yield Note("warning", text, "Name the accounts that may in CHECKREIN_ALLOWED_OWNERS.")
+
+
+def _how_to_install(app: Registration) -> str:
+    return f"Install it at {app.html_url}/installations/new."

@@ -1,6 +1,7 @@
 """Whether the model can be reached, has a price, and fits the budgets."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from bot.agent import Model, ModelFault, ModelSetupError, Price, PriceTable
 from bot.agent.providers import model_id
@@ -18,58 +19,77 @@ MODEL_SETTINGS = {
     "CHECKREIN_PROVIDER",
 }
 _DOCS = "docs/providers.md shows each provider's settings, the proxy and the CA bundle."
-_SHARED_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd")
+_SERVER_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd")
 
 
-def check_model(settings: Settings, live: bool) -> Iterator[Note]:
+@dataclass(frozen=True)
+class _Access:
+    """What came of trying the credentials."""
+
+    note: Note
+    model: Model | None  # It is None if the model cannot be used.
+
+
+def check_model(settings: Settings, *, live: bool) -> Iterator[Note]:
     try:
         prices = PriceTable.load(settings.prices)
         price = prices.price_of(model_id(settings.provider, settings.model))
     except ModelSetupError as error:
         yield Note("problem", str(error), "docs/providers.md shows the format of a price file.")
         # The credentials can still be tried, with a model that has a price.
-        yield from _check_access(settings.model_copy(update={"prices": None, "model": _default_model()}))
-        yield from [Note("skipped", "No live review without a price.")] * live
+        yield _try_access(_with_default_model(settings), live=False).note
+        if live:
+            yield Note("skipped", "No live review without a price.")
         return
-    model = yield from _check_access(settings, live)
-    price = model.price if model else price  # only a connected one knows its region's premium
-    yield Note(
-        "ok",
-        f"A million tokens cost ${price.input * price.premium:g} in and ${price.output * price.premium:g} out"
-        + (", with CHECKREIN_PRICES." if settings.prices else f", at the prices of {prices.date}."),
-    )
+    access = _try_access(settings, live=live)
+    yield access.note
+    if access.model:
+        price = access.model.price  # Only a connected model knows its region's premium.
+    yield _price_note(settings, prices, price)
     yield from _check_budgets(settings, price)
-    if live:
-        yield check_live(settings, model) if model else Note("skipped", "No live review without the model.")
+    if live and access.model:
+        yield check_live(settings, access.model)
+    elif live:
+        yield Note("skipped", "No live review without the model.")
 
 
-def _default_model() -> str:
-    return str(Settings.model_fields["model"].default)
+def _with_default_model(settings: Settings) -> Settings:
+    return settings.model_copy(update={"prices": None, "model": Settings.model_fields["model"].default})
 
 
-def _check_access(settings: Settings, live: bool = False) -> Generator[Note, None, Model | None]:
+def _try_access(settings: Settings, *, live: bool) -> _Access:
     model = None
     try:
         model = connect_model(settings)
         is_confirmed = model.check()
     except (ModelSetupError, ModelFault) as error:
+        # A gateway may refuse the free check and still serve real calls, which only a live review can show.
         if model and settings.anthropic_base_url and live:
-            yield Note("warning", f"The free check failed: {error}", "None is needed if the live review works.")
-            return model
-        gateway = " If a gateway serves only /v1/messages, `--live` can tell." * bool(settings.anthropic_base_url)
-        yield Note("problem", f"The model cannot be used: {error}", _remedy(error) + gateway)
-        return None
-    route = "ANTHROPIC_BASE_URL" if settings.anthropic_base_url and settings.provider == "anthropic" else None
+            note = Note("warning", f"The free check failed: {error}", "None is needed if the live review works.")
+            return _Access(note, model)
+        remedy = _remedy(error)
+        if settings.anthropic_base_url:
+            remedy += " If a gateway serves only /v1/messages, `--live` can tell."
+        return _Access(Note("problem", f"The model cannot be used: {error}", remedy), model=None)
+    return _Access(_reached_note(settings, model, is_confirmed=is_confirmed), model)
+
+
+def _reached_note(settings: Settings, model: Model, *, is_confirmed: bool) -> Note:
+    uses_gateway = settings.anthropic_base_url and settings.provider == "anthropic"
+    route = "ANTHROPIC_BASE_URL" if uses_gateway else settings.provider
     if is_confirmed:
-        yield Note("ok", f"The credentials are accepted for {model.id}, through {route or settings.provider}.")
-    else:
-        hint = " ANTHROPIC_BASE_URL must not end in /v1." * bool(route)
-        yield Note(
-            "warning",
-            f"{route or settings.provider} answers, but offers no free way to try the credentials and {model.id}.",
-            f"Run `checkrein doctor --live`.{hint}",
-        )
-    return model
+        return Note("ok", f"The credentials are accepted for {model.id}, through {route}.")
+    remedy = "Run `checkrein doctor --live`."
+    if uses_gateway:
+        remedy += " ANTHROPIC_BASE_URL must not end in /v1."
+    return Note("warning", f"{route} answers, but offers no free way to try the credentials and {model.id}.", remedy)
+
+
+def _price_note(settings: Settings, prices: PriceTable, price: Price) -> Note:
+    input_usd = price.input * price.premium
+    output_usd = price.output * price.premium
+    origin = "with CHECKREIN_PRICES" if settings.prices else f"at the prices of {prices.date}"
+    return Note("ok", f"A million tokens cost ${input_usd:g} in and ${output_usd:g} out, {origin}.")
 
 
 def _remedy(error: Exception) -> str:
@@ -84,8 +104,12 @@ def _remedy(error: Exception) -> str:
 
 def _check_budgets(settings: Settings, price: Price) -> Iterator[Note]:
     smallest_call = smallest_call_usd(price)
-    for field in ("max_budget_usd", *(_SHARED_BUDGETS if settings.has_app_settings() else ())):
-        if (usd := getattr(settings, field)) and not carries_one_call(usd, price):
+    fields = ["max_budget_usd"]
+    if settings.has_app_settings():
+        fields += _SERVER_BUDGETS
+    for field in fields:
+        usd = getattr(settings, field)
+        if usd and not carries_one_call(usd, price):
             yield Note(
                 "problem",
                 f"{variable_of(field)} is ${usd:g}, which cannot carry one call: each reserves ${smallest_call:.2f}.",

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Level = Literal["ok", "skipped", "warning", "problem"]  # only a problem stops reviews
+MOST_NAMES = 10
+Level = Literal["ok", "skipped", "warning", "problem"]  # Only a problem stops reviews.
 
 
 @dataclass(frozen=True)
@@ -13,5 +14,9 @@ class Note:
     remedy: str = ""
 
 
-def listed(names: list[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def listed(names: list[str]) -> str:
+    """The names with commas between them. A long list is cut short."""
+    text = ", ".join(names[:MOST_NAMES])
+    if len(names) > MOST_NAMES:
+        text += f" and {len(names) - MOST_NAMES} more"
+    return text

@@ -1,58 +1,76 @@
-"""Runs every check, whatever the earlier ones found, and prints the notes as they come."""
+"""Runs every check, whatever the earlier ones found."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-
-import click
 
 from bot.checkup.github import APP_SETTINGS, GITHUB_SETTINGS, check_app, check_token
 from bot.checkup.model import MODEL_SETTINGS, check_model
 from bot.checkup.notes import Note
-from bot.checkup.settings import check_settings, read_settings
+from bot.checkup.settings import SettingsReading, check_settings, read_settings
 from bot.checkup.storage import STORAGE_SETTINGS, check_storage
-from bot.cli.exits import OK, WRONG_USE
 from bot.logs import configure_logging
-from bot.masking import Masker, one_line
-from bot.plural import counted
+from bot.masking import Masker
 from bot.settings import Settings
 
-_COLOURS = {"ok": "green", "skipped": None, "warning": "yellow", "problem": "red"}
+
+@dataclass(frozen=True)
+class Section:
+    """The checks that stand under one heading."""
+
+    title: str
+    variables: set[str]  # The checks are skipped while one of these is wrong.
+    check: Callable[[Settings], Iterable[Note]]
 
 
-def run(live: bool) -> int:
-    settings, mistakes = read_settings()
-    mask = settings.masker() if settings else Masker()
+@dataclass(frozen=True)
+class Tally:
+    problems: int
+    warnings: int
+
+    @property
+    def has_problem(self) -> bool:
+        """Whether something stops reviews. A warning does not."""
+        return self.problems > 0
+
+
+def run_checkup(*, live: bool, on_section: Callable[[str], None], on_note: Callable[[Note], None]) -> Tally:
+    """Some checks are slow, so each section's title and each masked note is handed over as soon as it is known."""
+    reading = read_settings()
+    mask = reading.settings.masker() if reading.settings else Masker()
     configure_logging(mask, logging.ERROR)
-    levels: Counter[str] = Counter()
-    for title, notes in _sections(settings, mistakes, live):
-        click.secho(title, bold=True)
+    levels = []
+    for title, notes in _notes_by_title(reading, live=live):
+        on_section(title)
         for note in notes:
-            levels[note.level] += 1
-            click.echo(f"  {click.style(note.level.ljust(8), fg=_COLOURS[note.level])} {one_line(mask(note.text))}")
-            if note.remedy:
-                click.echo(f"{' ' * 11}Fix: {one_line(mask(note.remedy))}")
-    verdict = "Something stops reviews" if levels["problem"] else "Nothing found stops reviews"
-    click.echo(f"\n{verdict}: {counted(levels['problem'], 'problem')}, {counted(levels['warning'], 'warning')}.")
-    return WRONG_USE if levels["problem"] else OK
+            levels.append(note.level)
+            on_note(replace(note, text=mask(note.text), remedy=mask(note.remedy)))
+    return Tally(problems=levels.count("problem"), warnings=levels.count("warning"))
 
 
-def _sections(settings: Settings | None, mistakes: dict[str, str], live: bool) -> Iterator[tuple[str, Iterable[Note]]]:
-    yield "Settings", check_settings(settings, mistakes)
-    if not settings:
+def _notes_by_title(reading: SettingsReading, *, live: bool) -> Iterator[tuple[str, Iterable[Note]]]:
+    yield "Settings", check_settings(reading)
+    if not reading.settings:
         return
-
-    def given(needed: Iterable[str], check: Callable[[Settings], Iterable[Note]]) -> Iterable[Note]:
+    wrong_variables = set(reading.mistakes)
+    for section in _sections(reading.settings, wrong_variables, live=live):
         # A wrong setting was left unset, and its default could send a credential to a host that it is not for.
-        wrong = sorted({*needed, "CHECKREIN_DATA_DIR"} & mistakes.keys())
-        return [Note("skipped", f"Not checked until {wrong[0]} is mended.")] if wrong else check(settings)
+        # Every section depends on the data folder, because the saved credentials lie there.
+        if wrong := wrong_variables & (section.variables | {"CHECKREIN_DATA_DIR"}):
+            yield section.title, [Note("skipped", f"Not checked until {min(wrong)} is mended.")]
+        else:
+            yield section.title, section.check(reading.settings)
 
-    yield "Model", given(MODEL_SETTINGS, partial(check_model, live=live))
-    is_server = settings.has_app_settings() or bool(mistakes.keys() & APP_SETTINGS)
+
+def _sections(settings: Settings, wrong_variables: set[str], *, live: bool) -> list[Section]:
+    """The sections that concern this user. Someone who reviews only in the terminal needs no App and no database."""
+    sections = [Section("Model", MODEL_SETTINGS, partial(check_model, live=live))]
+    is_server = settings.has_app_settings() or bool(wrong_variables & APP_SETTINGS)
     if is_server:
-        yield "GitHub App", given(GITHUB_SETTINGS | APP_SETTINGS, check_app)
+        sections.append(Section("GitHub App", GITHUB_SETTINGS | APP_SETTINGS, check_app))
     else:
-        yield "GitHub", given(GITHUB_SETTINGS, check_token)
+        sections.append(Section("GitHub", GITHUB_SETTINGS, check_token))
     if is_server or settings.database_url:
-        yield "Database", given(STORAGE_SETTINGS, check_storage)
+        sections.append(Section("Database", STORAGE_SETTINGS, check_storage))
+    return sections

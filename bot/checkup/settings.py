@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from bot.checkup.notes import Note
 from bot.review.reviewer import default_config
@@ -10,62 +12,96 @@ from bot.settings import Settings, SettingsError, load_server_settings, load_ter
 _REMEDY = "Correct it in the environment or in `.env`. docs/settings.md describes each setting."
 
 
-def read_settings() -> tuple[Settings | None, dict[str, str]]:
-    """The settings with each wrong one unset, and the mistakes by variable. None if a `.env` file is unreadable."""
-    variables, before = set(map(variable_of, Settings.model_fields)), dict(os.environ)
+@dataclass(frozen=True)
+class SettingsReading:
+    settings: Settings | None  # Each wrong variable counts as unset here. It is None after a fatal mistake.
+    mistakes: dict[str, str]  # What is wrong with each variable.
+    fatal_mistake: str | None = None  # Unsetting a variable does not get past it, as with an unreadable `.env` file.
+
+
+def read_settings() -> SettingsReading:
+    """Loading stops at the first wrong variable, so this hides that variable and loads again, until none is left."""
+    variables = {variable_of(field) for field in Settings.model_fields}
     mistakes: dict[str, str] = {}
-    try:
+    with ExitStack() as hidden_variables:
         while True:
             try:
-                return _load(), mistakes
-            except OSError as error:  # a folder that this user may not enter
-                return None, mistakes | {"": f"{error.filename} cannot be read: {error.strerror}"}
+                return SettingsReading(_load(), mistakes)
+            except OSError as error:  # This user may not enter a folder.
+                return SettingsReading(None, mistakes, f"{error.filename} cannot be read: {error.strerror}")
             except SettingsError as error:
-                name = str(error).split()[0].rstrip(":")
-                if name not in variables or name in mistakes:
-                    return None, mistakes | {"": str(error)}
-                mistakes[name] = str(error)
-                os.environ[name] = " "  # wins over any file, and then counts as unset
+                variable = _variable_named_by(error)
+                if variable not in variables or variable in mistakes:
+                    return SettingsReading(None, mistakes, str(error))
+                mistakes[variable] = str(error)
+                hidden_variables.enter_context(_hidden(variable))
+
+
+def _variable_named_by(error: SettingsError) -> str:
+    first_word = str(error).split()[0]
+    return first_word.rstrip(":")
+
+
+@contextmanager
+def _hidden(variable: str) -> Iterator[None]:
+    """Makes a variable count as unset, even if a `.env` file sets it."""
+    before = os.environ.get(variable)
+    os.environ[variable] = " "  # A blank wins over any file, and is then stripped to nothing.
+    try:
+        yield
     finally:
-        for name in mistakes:
-            del os.environ[name]
-        os.environ.update({name: before[name] for name in mistakes if name in before})
+        if before is None:
+            del os.environ[variable]
+        else:
+            os.environ[variable] = before
 
 
 def _load() -> Settings:
     settings = load_server_settings()
-    if not (settings.has_app_settings() or settings.anthropic_api_key):
-        terminal = load_terminal_settings()  # someone who only reviews from the terminal keeps the key there
+    if not settings.has_app_settings() and not settings.anthropic_api_key:
+        # Someone who reviews only in the terminal keeps the key in the terminal's own `.env` file.
+        terminal = load_terminal_settings()
         if terminal.anthropic_api_key or terminal.provider != "anthropic":
             settings = terminal
-    settings.private_key()
+    settings.private_key()  # It raises `SettingsError` if the key cannot be read.
     return settings
 
 
-def check_settings(settings: Settings | None, mistakes: dict[str, str]) -> Iterator[Note]:
-    notes = [Note("problem", mistake, _REMEDY) for mistake in mistakes.values()]
-    if not settings:
-        yield from notes
-        yield Note("skipped", "Nothing else is checked until the settings can be read.")
-        return
+def check_settings(reading: SettingsReading) -> list[Note]:
+    notes = [Note("problem", mistake, _REMEDY) for mistake in reading.mistakes.values()]
+    if reading.fatal_mistake:
+        notes.append(Note("problem", reading.fatal_mistake, _REMEDY))
+    if not reading.settings:
+        notes.append(Note("skipped", "Nothing else is checked until the settings can be read."))
+        return notes
+    notes += _check_default_config(reading.settings)
+    if not reading.mistakes and not reading.settings.has_app_settings():
+        notes += _check_terminal_key(reading.settings)
+    return notes or [Note("ok", "Every setting is valid.")]
+
+
+def _check_default_config(settings: Settings) -> Iterator[Note]:
     try:
         default_config(settings)
     except SettingsError as error:
-        notes.append(Note("problem", str(error), "Correct that file, or unset CHECKREIN_DEFAULT_CONFIG."))
+        yield Note("problem", str(error), "Correct that file, or unset CHECKREIN_DEFAULT_CONFIG.")
     except OSError as error:
-        notes.append(Note("problem", f"CHECKREIN_DEFAULT_CONFIG: {error.strerror}", "Let this user read that file."))
-    if not mistakes and not settings.has_app_settings():
-        notes += _check_terminal_key(settings)
-    yield from notes or [Note("ok", "Every setting is valid.")]
+        yield Note("problem", f"CHECKREIN_DEFAULT_CONFIG: {error.strerror}", "Let this user read that file.")
 
 
 def _check_terminal_key(settings: Settings) -> Iterator[Note]:
+    """The checkup reads the `.env` file of the working folder, but a review in the terminal does not."""
+    if not settings.anthropic_api_key:
+        return
+    terminal_env_file = settings.data_dir / ".env"
     try:
-        if settings.anthropic_api_key and not load_terminal_settings().anthropic_api_key:
-            yield Note(
-                "warning",
-                "`checkrein review` and `checkrein eval` do not read the file that holds ANTHROPIC_API_KEY.",
-                f"Export the key, or put it in {settings.data_dir / '.env'}.",
-            )
+        terminal = load_terminal_settings()
     except SettingsError as error:
-        yield Note("problem", f"For `checkrein review`: {error}", f"Correct {settings.data_dir / '.env'}.")
+        yield Note("problem", f"For `checkrein review`: {error}", f"Correct {terminal_env_file}.")
+        return
+    if not terminal.anthropic_api_key:
+        yield Note(
+            "warning",
+            "`checkrein review` and `checkrein eval` do not read the file that holds ANTHROPIC_API_KEY.",
+            f"Export the key, or put it in {terminal_env_file}.",
+        )

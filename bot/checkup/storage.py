@@ -12,19 +12,24 @@ STORAGE_SETTINGS = {"DATABASE_URL"}
 
 
 def check_storage(settings: Settings) -> Iterator[Note]:
-    # Slow to import, and a terminal user never gets here.
-    from bot.server.app import throw_away_disk_warning
-    from bot.server.database import Database, revisions
+    yield from _check_data_folder(settings.data_dir)
+    yield from _check_database(settings)
 
-    if not _can_hold_files(_nearest_existing(settings.data_dir)):
-        yield Note(
-            "problem",
-            f"The data folder {settings.data_dir} cannot be written.",
-            "Set CHECKREIN_DATA_DIR to a folder that this user owns.",
-        )
-    elif settings.data_dir.is_dir() and is_shared(settings.data_dir):
-        text = f"The data folder {settings.data_dir} is shared with other users."
+
+def _check_data_folder(folder: Path) -> Iterator[Note]:
+    if not _can_hold_files(_nearest_existing(folder)):
+        text = f"The data folder {folder} cannot be written."
+        yield Note("problem", text, "Set CHECKREIN_DATA_DIR to a folder that this user owns.")
+    elif folder.is_dir() and is_shared(folder):
+        text = f"The data folder {folder} is shared with other users."
         yield Note("problem", text, "Set CHECKREIN_DATA_DIR to a new folder inside it.")
+
+
+def _check_database(settings: Settings) -> Iterator[Note]:
+    # These are slow to import, and someone who reviews only in the terminal never gets here.
+    from bot.server.database import Database, revisions
+    from bot.server.disk import THROW_AWAY_DISK_REMEDY, throw_away_disk_warning
+
     try:
         database = Database(settings)
         try:
@@ -39,21 +44,25 @@ def check_storage(settings: Settings) -> Iterator[Note]:
         yield Note("problem", f"{name} cannot be written.", "Create its folder, and let this user write there.")
     elif revision == revisions()[-1]:
         yield Note("ok", f"{name} is up to date.")
+    elif revision:
+        yield Note("ok", f"{name} is older than this release; the server prepares it.")
     else:
-        yield Note("ok", f"{name} is {'older than this release' if revision else 'new'}; the server prepares it.")
+        yield Note("ok", f"{name} is new; the server prepares it.")
     if warning := throw_away_disk_warning(database):
-        text, _, remedy = warning.rpartition(". ")
-        yield Note("warning", f"{text}.", remedy)
+        yield Note("warning", warning, THROW_AWAY_DISK_REMEDY)
 
 
 def _can_write(file: Path, data_dir: Path) -> bool:
-    if file.parent == data_dir and not data_dir.is_dir():  # the server makes that one folder
+    if file.parent == data_dir and not data_dir.is_dir():  # The server makes the data folder, but no other.
         return _can_hold_files(_nearest_existing(data_dir))
-    return _can_hold_files(file.parent) and (not file.exists() or os.access(file, os.W_OK))
+    if not _can_hold_files(file.parent):
+        return False
+    return not file.exists() or os.access(file, os.W_OK)
 
 
 def _nearest_existing(folder: Path) -> Path:
-    return next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    """The folder itself, or else the closest folder above it that exists."""
+    return next(candidate for candidate in (folder, *folder.parents) if os.path.exists(candidate))
 
 
 def _can_hold_files(folder: Path) -> bool:

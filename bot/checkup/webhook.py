@@ -3,7 +3,7 @@
 import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from bot.checkup.notes import Note
 from bot.github.api import Json
@@ -12,7 +12,7 @@ from bot.github.app.registration import Webhook
 
 _SET_URL = "On the App's settings page, make the webhook active, with the URL https://YOUR-SERVER/webhook."
 _WRONG_URL = "Check that the webhook URL is this server's, ends in /webhook, and is not redirected."
-_BY_STATUS = {
+_REMEDY_BY_STATUS = {
     401: "Make GITHUB_WEBHOOK_SECRET and the App's webhook secret the same.",
     403: "Let GitHub through the firewall or the proxy in front of the server.",
     413: "Let the proxy in front of the server pass bodies of 25 MB.",
@@ -26,15 +26,7 @@ def check_webhook(webhook: Webhook) -> Iterator[Note]:
         yield Note("problem", "The App has no webhook URL, so no event is sent.", _SET_URL)
         return
     url = urlsplit(webhook.url)
-    shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # its user or query can be a secret
-    if is_this_machine(url.hostname or ""):
-        yield Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
-    elif _is_private(url.hostname or ""):
-        yield Note("warning", f"Only an Enterprise Server in the same network can reach {shown}.", _SET_URL)
-    elif not url.path.endswith("/webhook"):
-        yield Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
-    else:
-        yield Note("ok", f"Events are sent to {shown}.")
+    yield _address_note(url)
     if not webhook.secret:
         yield Note(
             "problem",
@@ -49,14 +41,34 @@ def check_webhook(webhook: Webhook) -> Iterator[Note]:
         )
 
 
+def _address_note(url: SplitResult) -> Note:
+    # The URL's user, password and query can be secrets, so they are not shown.
+    host_and_port = url.netloc.rpartition("@")[2]
+    shown = f"{url.scheme}://{host_and_port}{url.path}"
+    host = url.hostname or ""
+    if is_this_machine(host):
+        return Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
+    if _is_private(host):
+        return Note("warning", f"Only an Enterprise Server in the same network can reach {shown}.", _SET_URL)
+    if not url.path.endswith("/webhook"):
+        return Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
+    return Note("ok", f"Events are sent to {shown}.")
+
+
 def check_deliveries(failed: Sequence[Sequence[Json]]) -> Iterator[Note]:
+    """One note for each HTTP status. `failed` holds each delivery's attempts, as `failed_deliveries` gives them."""
     by_status = defaultdict(list)
     for attempts in failed:
-        by_status[attempts[0]["status_code"]].append(attempts[0])
-    for status, attempts in by_status.items():
-        last, count = attempts[-1], f"{len(attempts)} recent {'delivery' if len(attempts) == 1 else 'deliveries'}"
-        text = f"{count} failed with {status or 'no answer'}, the last at {last['delivered_at']}: {last['status']}"
-        yield Note("warning", text, _BY_STATUS.get(status, _SERVER_DOWN))
+        newest_attempt = attempts[0]
+        by_status[newest_attempt["status_code"]].append(newest_attempt)
+    for status, failures in by_status.items():
+        last = failures[-1]
+        noun = "delivery" if len(failures) == 1 else "deliveries"
+        text = (
+            f"{len(failures)} recent {noun} failed with {status or 'no answer'}, "
+            f"the last at {last['delivered_at']}: {last['status']}"
+        )
+        yield Note("warning", text, _REMEDY_BY_STATUS.get(status, _SERVER_DOWN))
     if not failed:
         yield Note("ok", "No recent delivery has failed.")
 

@@ -1,19 +1,42 @@
-"""`checkrein doctor`: its options. `checkup` does the work."""
+"""`checkrein doctor`: its options and its output. `bot.checkup` does the work."""
 
 import sys
 
 import click
 
+from bot.checkup.notes import Note
+from bot.cli.exits import OK, WRONG_USE
+from bot.masking import one_line
+from bot.plural import counted
+
+_COLOURS = {"ok": "green", "skipped": None, "warning": "yellow", "problem": "red"}
+_LEVEL_WIDTH = 8
+
 
 @click.command()
 @click.option("--live", is_flag=True, help="Also run one tiny real review, which costs a little.")
-def doctor(live: bool) -> None:
+def doctor(*, live: bool) -> None:
     """Check the settings, the model, the GitHub App and the database.
 
     Each problem comes with its remedy. Nothing is changed, and without --live nothing is spent.
 
     Exit status: 0 reviews can run, even with warnings; 2 something stops them.
     """
-    from bot.checkup.run import run
+    from bot.checkup.run import run_checkup  # It is slow to import, and `--help` does not need it.
 
-    sys.exit(run(live))
+    tally = run_checkup(live=live, on_section=_print_title, on_note=_print_note)
+    verdict = "Something stops reviews" if tally.has_problem else "Nothing found stops reviews"
+    click.echo(f"\n{verdict}: {counted(tally.problems, 'problem')}, {counted(tally.warnings, 'warning')}.")
+    sys.exit(WRONG_USE if tally.has_problem else OK)
+
+
+def _print_title(title: str) -> None:
+    click.secho(title, bold=True)
+
+
+def _print_note(note: Note) -> None:
+    level = click.style(note.level.ljust(_LEVEL_WIDTH), fg=_COLOURS[note.level])
+    click.echo(f"  {level} {one_line(note.text)}")
+    if note.remedy:
+        blank_level = "".ljust(_LEVEL_WIDTH)
+        click.echo(f"  {blank_level} Fix: {one_line(note.remedy)}")

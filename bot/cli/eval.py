@@ -1,13 +1,19 @@
-"""`checkrein eval`: its options. `evaluation` does the work."""
+"""`checkrein eval`: its options and its output. `bot.evaluation` does the work."""
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bot.cli.exits import exit_on_wrong_use
+from bot.cli.exits import INCOMPLETE, OK, exit_on_wrong_use
+from bot.cli.interrupts import abandon_on_signal
 from bot.cli.review import dollars
+from bot.plural import counted
+
+if TYPE_CHECKING:
+    from bot.evaluation.report import Report
+    from bot.evaluation.run import Evaluation
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive=False)
@@ -26,14 +32,39 @@ _EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive
 @click.option("--tolerance", type=click.IntRange(min=0), default=3, help="Lines by which a finding may miss a defect.")
 @click.option("--fresh", is_flag=True, help="Forget these cases' saved results and spending, and pay again.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
-def evaluate(**options: Any) -> None:
+def evaluate(format_: str, **options: Any) -> None:
     """Score reviews against changes whose defects are known.
 
     CASES is a JSON Lines file; docs/eval.md describes it. Run the same command again to resume.
 
     Exit status: 0 every review is complete; 2 wrong usage, settings or cases; 3 some are partial or unfinished.
     """
-    from bot.evaluation.run import Options, run
+    # These are slow to import, and `--help` does not need them.
+    from bot.cli.progress import say
+    from bot.evaluation.render import as_json, as_text
+    from bot.evaluation.run import Options, open_evaluation
 
-    with exit_on_wrong_use():
-        sys.exit(run(Options(**options)))
+    with exit_on_wrong_use(), open_evaluation(Options(**options), say) as evaluation:
+        report = _run_with_progress_bar(evaluation)
+    render = as_json if format_ == "json" else as_text
+    click.echo(render(report, evaluation.mask))
+    sys.exit(OK if report.is_complete else INCOMPLETE)
+
+
+def _run_with_progress_bar(evaluation: "Evaluation") -> "Report":
+    interrupted = abandon_on_signal()
+
+    def status(_item: object) -> str:
+        if interrupted.is_set():
+            return "stopping after the calls in flight"
+        return f"${evaluation.total.spent:.2f} spent"
+
+    case_count = len(evaluation.subjects)
+    label = f"Reviewing {counted(case_count, 'case')}"
+    with click.progressbar(length=case_count, label=label, item_show_func=status, file=sys.stderr) as bar:
+
+        def advance(cases_ended: int) -> None:
+            bar.update(cases_ended)
+            bar.render_progress()  # The amount spent changes even while no case ends.
+
+        return evaluation.run(interrupted, on_progress=advance)

@@ -15,6 +15,7 @@ OK, FINDINGS, WRONG_USE, INCOMPLETE = 0, 1, 2, 3
 @contextmanager
 def exit_on_wrong_use() -> Iterator[None]:
     """Turns a wrong setting or argument into one line and the exit status for wrong use."""
+    # These are slow to import, and `--help` does not need them.
     from bot.agent import ModelSetupError
     from bot.settings import SettingsError
 

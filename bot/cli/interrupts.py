@@ -2,14 +2,14 @@
 
 import signal
 import threading
-from typing import Any
+from types import FrameType
 
 
 def abandon_on_signal() -> threading.Event:
-    """Set by the first SIGINT or SIGTERM. A second one of the same kind ends the process."""
+    """An event that the first SIGINT or SIGTERM sets. A second signal of the same kind ends the process."""
     abandon = threading.Event()
 
-    def on_signal(number: int, _: Any) -> None:
+    def on_signal(number: int, _frame: FrameType | None) -> None:
         abandon.set()
         signal.signal(number, signal.SIG_DFL)
 

@@ -1,4 +1,4 @@
-"""`checkrein serve`."""
+"""`checkrein serve`: its options, and the link to the set-up page. `bot.server` does the work."""
 
 import errno
 import socket
@@ -10,6 +10,7 @@ import click
 from bot.cli.exits import exit_on_wrong_use
 from bot.usage import UsageProblem
 
+PORT_WAIT_SECONDS = 5
 INVITATION = """
 Checkrein has no GitHub App yet. To create one, open this link. Keep it to yourself: it works until the App exists.
 
@@ -25,20 +26,23 @@ If you have an App, set GITHUB_APP_ID, GITHUB_PRIVATE_KEY, GITHUB_WEBHOOK_SECRET
 @click.option("--port", type=click.IntRange(1, 65535), help="The port.  [default: PORT, else 8000]")
 def serve(host: str, port: int | None) -> None:
     """Run the GitHub App: its webhook, its job workers and its dashboard."""
-    from bot.server import process
+    from bot.server import process  # It is slow to import, and `--help` does not need it.
 
     app = build_app(host, port)
+    chosen_port = app.config["PORT"]
     with exit_on_wrong_use():
-        _check_address(host, app.config["PORT"])
-    process.serve(app, host, app.config["PORT"])
+        _check_address(host, chosen_port)
+    process.serve(app, host, chosen_port)
 
 
 def _check_address(host: str, port: int) -> None:
-    """A server that is just ending may hold the port a moment longer."""
-    deadline = time.monotonic() + 5
+    """Raises `UsageProblem` if nothing can listen there. It waits a little, as an ending server may hold the port."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    deadline = time.monotonic() + PORT_WAIT_SECONDS
     while True:
         try:
-            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+            socket.create_server((host, port), family=family).close()
+            return
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
                 raise UsageProblem(f"--host, or --port or PORT: {error.strerror}") from None
@@ -46,6 +50,7 @@ def _check_address(host: str, port: int) -> None:
 
 
 def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:
+    """The Flask app, for this command and for `app.py`. Until there is a GitHub App, it prints the set-up link."""
     from bot.server.app import create_app
     from bot.settings import load_server_settings
 
@@ -54,11 +59,11 @@ def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:
         app = create_app(settings)
     app.config["PORT"] = port or settings.port
     if path := app.config["SETUP_PATH"]:
-        click.echo(INVITATION.format(host=_in_a_link(host), port=app.config["PORT"], path=path), err=True)
+        click.echo(INVITATION.format(host=_host_for_link(host), port=app.config["PORT"], path=path), err=True)
     return app
 
 
-def _in_a_link(host: str) -> str:
-    """No browser opens the address that means all interfaces."""
+def _host_for_link(host: str) -> str:
+    """A browser cannot open the address that means "all interfaces", so the link names this machine instead."""
     reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"[{reachable}]" if ":" in reachable else reachable

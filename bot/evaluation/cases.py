@@ -4,7 +4,7 @@ import difflib
 import io
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,17 +13,32 @@ from bot.review.records import LineNumber
 from bot.usage import UsageProblem
 
 
-def _plain(text: str) -> str:
+def _safe_for_git(text: str) -> str:
+    """git would take a name that starts with a dash for an option."""
     if text.startswith("-") or not text.isprintable():
         raise ValueError("must not start with a dash or hold a control character")
     return text
 
 
-Name = Annotated[str, Field(min_length=1), AfterValidator(_plain)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(_safe_for_git)]
+
+
+def _key_that_was_meant(key: str, value: Any, absent_fields: list[str]) -> str | None:
+    """The missing field that an unknown key seems to stand for."""
+    if "end_line" in absent_fields and key.lower() in ("end", "last_line", "lines"):
+        return "end_line"
+    looks_like_defects = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    if "defects" in absent_fields and looks_like_defects:
+        return "defects"
+    similar = difflib.get_close_matches(key.lower(), absent_fields, n=1, cutoff=0.8)
+    return similar[0] if similar else None
 
 
 class _Entry(BaseModel):
-    """Other keys, such as `description` and `fixed_by`, are for people. They are dropped here, so no model sees one."""
+    """A JSON object in the cases file.
+
+    Other keys, such as `description` and `fixed_by`, are for people. They are dropped here, so no model sees one.
+    """
 
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
 
@@ -33,19 +48,16 @@ class _Entry(BaseModel):
         """A misspelt `defects` would silently make a clean change."""
         if not isinstance(given, dict):
             raise ValueError("must be a JSON object")
-        absent = [name for name in cls.model_fields if name not in given]
+        absent_fields = [name for name in cls.model_fields if name not in given]
         for key in given.keys() - cls.model_fields.keys():
-            meant = difflib.get_close_matches(key.lower(), absent, 1, 0.8)
-            if "end_line" in absent and key.lower() in ("end", "last_line", "lines"):
-                meant = ["end_line"]
-            elif "defects" in absent and isinstance(given[key], list) and any(isinstance(i, dict) for i in given[key]):
-                meant = ["defects"]
-            if meant:
-                raise ValueError(f"has the key {key!r}; did you mean {meant[0]!r}?")
+            if meant := _key_that_was_meant(key, given[key], absent_fields):
+                raise ValueError(f"has the key {key!r}; did you mean {meant!r}?")
         return {key: value for key, value in given.items() if value is not None}
 
 
 class Defect(_Entry):
+    """A label: the lines on which a change is known to have a bug."""
+
     path: Annotated[str, Field(min_length=1), AfterValidator(lambda path: path.removeprefix("./"))]
     start_line: LineNumber
     end_line: LineNumber | None = None
@@ -63,40 +75,60 @@ class Defect(_Entry):
 
 
 class Case(_Entry):
+    """A change to review. If it lists no defect, it counts as clean."""
+
     repo: Name
     base: Name
     head: Name
     defects: list[Defect] = []
 
 
-def read_cases(file: Path) -> tuple[dict[int, Case], dict[int, str]]:
-    """The cases and the mistakes, both by line number."""
+class CasesFile(NamedTuple):
+    """The good lines of a file and what is wrong with the others, both by line number."""
+
+    cases: dict[int, Case]
+    mistakes: dict[int, str]
+
+
+def read_cases(file: Path) -> CasesFile:
+    """Raises `UsageProblem` if the file cannot be read or is empty."""
+    cases = {}
+    mistakes = {}
+    lines = io.StringIO(_read_text(file), newline=None)  # `splitlines` would also split at U+2028 inside a string.
+    for number, raw_line in enumerate(lines, start=1):
+        line = raw_line.removeprefix("\ufeff").strip()  # Files that were joined have a byte-order mark in the middle.
+        if not line:
+            continue
+        try:
+            cases[number] = Case.model_validate(json.loads(line))
+        except ValidationError as error:
+            mistakes[number] = _explain(error)
+        except json.JSONDecodeError as error:
+            mistakes[number] = f"not JSON at column {error.colno} ({error.msg}); each case is one line"
+        except (ValueError, RecursionError):
+            mistakes[number] = "holds a number too long, or is nested too deeply"
+    if not cases and not mistakes:
+        raise UsageProblem(f"{file} holds no case")
+    return CasesFile(cases, mistakes)
+
+
+def _read_text(file: Path) -> str:
     try:
         content = file.read_bytes()
-        text = content.decode(json.detect_encoding(content))
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise UsageProblem(f"{file}, line {line}: not UTF-8 text: save the file as UTF-8") from None
     except OSError as error:
         raise UsageProblem(f"{file} cannot be read: {error.strerror}") from None
-    cases, mistakes = {}, {}
-    for number, row in enumerate(io.StringIO(text, newline=None), 1):
-        if row := row.removeprefix("\ufeff").strip():  # files that were joined have a BOM in the middle
-            try:
-                cases[number] = Case.model_validate(json.loads(row))
-            except ValidationError as error:
-                mistakes[number] = _explained(error)
-            except json.JSONDecodeError as error:
-                mistakes[number] = f"not JSON at column {error.colno} ({error.msg}); each case is one line"
-            except (ValueError, RecursionError):
-                mistakes[number] = "holds a number too long, or is nested too deeply"
-    if not cases and not mistakes:
-        raise UsageProblem(f"{file} holds no case")
-    return cases, mistakes
 
 
-def _explained(error: ValidationError) -> str:
+def _explain(error: ValidationError) -> str:
+    """The first of pydantic's complaints as a phrase, such as "defects[0].path is missing"."""
     first = error.errors()[0]
-    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
-    message = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
-    return f"{where or 'the case'} {'is missing' if first['type'] == 'missing' else message}"
+    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]]
+    where = "".join(steps).lstrip(".") or "the case"
+    if first["type"] == "missing":
+        return f"{where} is missing"
+    complaint = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+    return f"{where} {complaint}"

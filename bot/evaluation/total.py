@@ -9,7 +9,8 @@ class TotalBudget:
     """The dollars that all cases share, with what earlier runs of them spent."""
 
     def __init__(self, usd: float, spent: float) -> None:
-        self.usd, self.spent = usd, spent
+        self.usd = usd
+        self.spent = spent
         self.ran_out = False
         self._reserved: list[float] = []
         self._lock = threading.Lock()
@@ -26,6 +27,7 @@ class TotalBudget:
             return True
 
     def settle(self, attempt: Attempt) -> None:
+        """Replaces a call's reservation with what the call really cost."""
         with self._lock:
             self._reserved.remove(attempt.reserved_usd)
             self.spent += attempt.cost_usd

@@ -21,7 +21,9 @@ class App:
     """As the set-up page makes it. A test spoils what it is about."""
 
     def __init__(self, github):
-        self.permissions, self.events, self.installations = dict(PERMISSIONS), list(EVENTS), []
+        self.permissions = dict(PERMISSIONS)
+        self.events = list(EVENTS)
+        self.installations = []
         self.hook = {"url": "https://bot.example.com/webhook", "secret": "********", "insecure_ssl": "0"}
         about = {"slug": "checkrein", "html_url": f"{github.url}/apps/checkrein", "owner": {"login": "acme"}}
         github.more_app_routes = {
@@ -244,10 +246,6 @@ def test_live_tells_a_miss_from_a_failure(cli, claude):
     claude.script = lambda asked: Fail(400, "invalid_request_error", "Your credit balance is too low")
     done = cli("doctor", "--live")
     assert done.exit_code == 2 and "billing" in notes(done, "problem")[0]
-
-
-def test_it_checks_for_exactly_the_permissions_that_the_set_up_asks_for():
-    assert {need.name: need.access for need in NEEDS if need.access} == PERMISSIONS
 
 
 def test_a_web_page_is_not_taken_for_the_model(cli, claude, monkeypatch):

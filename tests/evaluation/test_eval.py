@@ -54,7 +54,8 @@ def evaluate(cli, tmp_path):
     def evaluate(cases, *options, **variables):
         lines = [case if isinstance(case, str) else json.dumps(case) for case in cases]
         (tmp_path / "cases.jsonl").write_text("\n".join(lines))
-        done = cli("eval", "cases.jsonl", "--format", "json", *options, **variables)
+        arguments = ["cases.jsonl", "--format", "json", *options]
+        done = cli("eval", *arguments, **variables)
         done.result = json.loads(done.stdout) if done.stdout.startswith("{") else None
         return done
 
@@ -155,7 +156,8 @@ def test_a_relative_path_starts_at_the_cases_file(cli, history, tmp_path):
 
 
 def test_a_second_run_is_free_and_takes_mended_labels(evaluate, history, claude):
-    first, calls = evaluate([history.buggy]).result, len(claude.asked)
+    first = evaluate([history.buggy]).result
+    calls = len(claude.asked)
     assert evaluate([history.buggy]).result == first
     relabelled = evaluate([history.buggy | {"defects": [LABEL | {"start_line": 1, "end_line": 1}]}]).result
     assert relabelled["recall"]["value"] == 0 and len(claude.asked) == calls
@@ -189,7 +191,8 @@ def test_the_repositorys_own_config_applies_unless_one_is_given(evaluate, histor
 
 
 def test_the_total_holds_across_resumes_and_changes_no_review(evaluate, history, claude):
-    claude.script, cases = Reviewing(output_tokens=10_000), [history.buggy, history.clean]  # $0.20 a call
+    claude.script = Reviewing(output_tokens=10_000)  # $0.20 a call
+    cases = [history.buggy, history.clean]
     for _ in range(2):
         done = evaluate(cases, "--max-budget-usd", "1")
         assert done.exit_code == 3 and 0.5 < claude.bill <= 1
@@ -205,14 +208,15 @@ def test_an_outage_is_not_scored_and_resumes_where_it_struck(evaluate, history, 
     claude.script = lambda asked: Fail(529, "overloaded_error") if asked.turn == 2 else Reviewing()(asked)
     done = evaluate([history.buggy])
     assert done.exit_code == 3 and done.result["recall"] is None and "529" in done.stdout
-    claude.script, claude.asked = Reviewing(), []
+    claude.script = Reviewing()
+    claude.asked = []
     assert evaluate([history.buggy]).result["recall"]["value"] == 1
     assert [(asked.is_finder, asked.turn) for asked in claude.asked] == [(True, 2), (False, 0)]
 
 
 def test_an_interruption_keeps_the_call_in_flight(evaluate, history, claude, monkeypatch):
     interrupted = threading.Event()
-    monkeypatch.setattr("bot.evaluation.run.abandon_on_signal", lambda: interrupted)
+    monkeypatch.setattr("bot.cli.eval.abandon_on_signal", lambda: interrupted)
     claude.script = lambda asked: interrupted.set() or Reviewing()(asked)
     done = evaluate([history.buggy, history.clean], "--jobs", "1")
     assert done.exit_code == 3 and len(claude.asked) == 1
@@ -226,7 +230,7 @@ def test_a_review_that_hits_its_own_limit_is_scored_as_it_is(evaluate, history):
     assert (done.exit_code, done.result["cases"][0]["status"], done.result["recall"]["value"]) == (3, "partial", 1)
 
 
-def test_cases_run_parallel_map(evaluate, history, claude):
+def test_cases_run_side_by_side(evaluate, history, claude):
     both = threading.Barrier(2, timeout=10)
 
     def script(asked):
@@ -292,7 +296,8 @@ def test_a_models_own_failure_is_scored(evaluate, history, claude):
 
 
 def test_waiting_for_other_cases_money_is_not_the_reviews_time(tmp_path, monkeypatch):
-    total, clock = TotalBudget(1, 0), iter([100, 100.1, 100.2])
+    total = TotalBudget(1, 0)
+    clock = iter([100, 100.1, 100.2])
     total.reserve(0.9)
     with closing(Store(tmp_path / "store")) as store, monkeypatch.context() as patch:
         journal = CaseJournal(store, "case", total)
