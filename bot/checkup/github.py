@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from bot.checkup.grants import check_grants, check_installations
 from bot.checkup.notes import Note
 from bot.checkup.webhook import check_deliveries, check_webhook
-from bot.github.api import GitHubError
+from bot.github.api import GitHubError, GitHubErrorKind
 from bot.github.app.auth import app_api, token_api
 from bot.github.app.deliveries import failed_deliveries
 from bot.github.app.registration import read_installations, read_registration, read_webhook, try_token
@@ -71,7 +71,7 @@ def check_token(settings: Settings) -> Iterator[Note]:
 
 def _remedy(error: GitHubError, for_credentials: str) -> str:
     """What to do about the error. `for_credentials` is the advice to give if the credentials may be its cause."""
-    if "TLS" in str(error):
+    if error.kind in (GitHubErrorKind.TLS_CERTIFICATE, GitHubErrorKind.TLS_CONNECTION):
         return "Name your company's CA certificates, as one PEM file, in CHECKREIN_CA_BUNDLE; see docs/providers.md."
     if error.retry_after is not None:
         return f"Try again in {error.retry_after:.0f} seconds."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.agent import Model, ModelFault, ModelSetupError, Price, PriceTable
+from bot.agent import FaultKind, Model, ModelFault, ModelSetupError, Price, PriceTable
 from bot.agent.providers import model_id
 from bot.checkup.live import check_live
 from bot.checkup.notes import Note
@@ -19,6 +19,8 @@ MODEL_SETTINGS = {
     "CHECKREIN_PROVIDER",
 }
 _DOCS = "docs/providers.md shows each provider's settings, the proxy and the CA bundle."
+_SET_KEY = f"Set ANTHROPIC_API_KEY to a valid key from the Claude Console. {_DOCS}"
+_CORRECT_SETTING = f"Correct that setting. {_DOCS}"
 _SERVER_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd")
 
 
@@ -92,14 +94,16 @@ def _price_note(settings: Settings, prices: PriceTable, price: Price) -> Note:
     return Note("ok", f"A million tokens cost ${input_usd:g} in and ${output_usd:g} out, {origin}.")
 
 
-def _remedy(error: Exception) -> str:
-    if "TLS certificate" in str(error):
+def _remedy(error: ModelSetupError | ModelFault) -> str:
+    if isinstance(error, ModelSetupError):  # It has no kind, but always names the setting that it is about.
+        return _SET_KEY if "ANTHROPIC_API_KEY" in str(error) else _CORRECT_SETTING
+    if error.kind is FaultKind.TLS_CERTIFICATE:
         return f"If a proxy inspects TLS, give its CA's certificate as a PEM file. {_DOCS}"
-    if isinstance(error, ModelFault) and error.is_transient:
+    if error.is_transient:
         return "Try again. If it lasts, check the network, HTTPS_PROXY and the provider's URL."
-    if "ANTHROPIC_API_KEY" in str(error):
-        return f"Set ANTHROPIC_API_KEY to a valid key from the Claude Console. {_DOCS}"
-    return f"Correct that setting. {_DOCS}"
+    if error.kind is FaultKind.CREDENTIALS_REFUSED:
+        return _SET_KEY
+    return _CORRECT_SETTING
 
 
 def _check_budgets(settings: Settings, price: Price) -> Iterator[Note]:

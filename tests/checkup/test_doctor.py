@@ -1,10 +1,13 @@
 import os
 import sqlite3
+from unittest.mock import Mock
 
 import pytest
 
+from bot.agent import FaultKind, ModelFault
 from bot.checkup.grants import NEEDS
 from bot.checkup.live import PATH
+from bot.github.api import GitHubError, GitHubErrorKind
 from bot.github.app.manifest import EVENTS, PERMISSIONS
 from bot.server.database import Database
 from bot.settings import load_settings
@@ -246,6 +249,26 @@ def test_live_tells_a_miss_from_a_failure(cli, claude):
     claude.script = lambda asked: Fail(400, "invalid_request_error", "Your credit balance is too low")
     done = cli("doctor", "--live")
     assert done.exit_code == 2 and "billing" in notes(done, "problem")[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "remedy"),
+    [
+        (ModelFault("any words", kind=FaultKind.TLS_CERTIFICATE), "If a proxy inspects TLS"),
+        (ModelFault("any words", kind=FaultKind.CREDENTIALS_REFUSED), "Set ANTHROPIC_API_KEY"),
+        (ModelFault("any words", is_transient=True), "Try again"),
+        (ModelFault("TLS certificate ANTHROPIC_API_KEY"), "Correct that setting"),
+    ],
+)
+def test_the_remedy_for_the_model_follows_the_kind_of_fault(cli, monkeypatch, fault, remedy):
+    monkeypatch.setattr("bot.checkup.model.connect_model", Mock(side_effect=fault))
+    assert f"Fix: {remedy}" in notes(cli("doctor"), "problem")[0]
+
+
+@pytest.mark.parametrize("kind", [GitHubErrorKind.TLS_CERTIFICATE, GitHubErrorKind.TLS_CONNECTION])
+def test_a_tls_failure_at_github_points_to_the_ca_bundle(cli, monkeypatch, kind):
+    monkeypatch.setattr("bot.checkup.github.try_token", Mock(side_effect=GitHubError("any words", kind=kind)))
+    assert "CHECKREIN_CA_BUNDLE" in notes(cli("doctor", GITHUB_TOKEN="dummy-token"), "problem")[0]
 
 
 def test_a_web_page_is_not_taken_for_the_model(cli, claude, monkeypatch):

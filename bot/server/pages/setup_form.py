@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from bot.agent import ModelFault, ModelSetupError
+from bot.agent import FaultKind, ModelFault, ModelSetupError
 from bot.github.app.manifest import Manifest, is_this_machine
 from bot.review.reviewer import connect_model
 from bot.settings import Settings
@@ -86,7 +86,7 @@ def _model_problem(error: ModelFault | ModelSetupError, *, key_was_typed: bool) 
     problem = f"The check failed: {error}."
     if not key_was_typed:
         return f"{problem} This comes from the server's environment: mend it there and restart the server."
-    if "refused the credentials" in str(error):
+    if isinstance(error, ModelFault) and error.kind is FaultKind.CREDENTIALS_REFUSED:
         return "The model's provider refused the credentials. Copy the key again from the Claude Console."
     return problem
 
