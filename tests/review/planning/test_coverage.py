@@ -58,6 +58,8 @@ def test_what_was_taken_back_stays_due_until_it_is_reviewed(two_hunks):
     two_hunks.push({"a.py": text()})
     two_hunks.review(fails_on="second")
     assert two_hunks.due() == ["taken back -second"]
+    two_hunks.review(fails_on="second")  # A run that gets nowhere forgets nothing.
+    assert two_hunks.due() == ["taken back -second"]
     two_hunks.push({"b.py": "other\n"})
     assert two_hunks.due() == ["+other", "taken back -second"]
     two_hunks.review()

@@ -129,3 +129,26 @@ def test_a_removal_is_noticed_in_a_file_that_only_a_digest_covers(reviewed_branc
     reviewed_branch.coverage = one_digest_a_file(reviewed_branch.coverage)
     reviewed_branch.push({"b.py": text()})
     assert reviewed_branch.due() == ["taken back -guard"]
+
+
+def test_a_removed_line_that_the_diff_shows_is_not_taken_back_as_well(reviewed_branch):
+    reviewed_branch.push({"b.py": text().replace("line 5\n", "")})
+    assert reviewed_branch.due() == ["-line 5", "taken back -guard"]
+
+
+def test_a_push_that_brings_most_of_the_diff_outdates_the_summary(reviewed_branch):
+    reviewed_branch.push({"c.py": text() * 5})
+    scope = reviewed_branch.scope()
+    assert scope.outdates_summary and not scope.everything
+
+
+def test_a_first_review_welcomes_nits_outside_the_diff_too(branch):
+    branch.start({"a.py": text()})
+    branch.push({"a.py": text(first=5)})
+    assert branch.scope().welcomes_nit_at(place("a.py", 30))
+
+
+def test_a_reviewed_file_is_compared_even_if_the_earlier_trees_do_not_show_it_as_changed(reviewed_branch):
+    reviewed_branch.coverage = reviewed_branch.coverage.replace(base=reviewed_branch.coverage.head)
+    reviewed_branch.push({"b.py": text()})
+    assert reviewed_branch.due() == ["taken back -guard"]
