@@ -3,11 +3,12 @@
 import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, cast
+from typing import TypeVar
 
 READS_AT_ONCE = 8
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+Other = TypeVar("Other")
 
 
 def parallel_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
@@ -17,7 +18,8 @@ def parallel_map(function: Callable[[Item], Value], items: Iterable[Item]) -> li
         return [future.result() for future in futures]
 
 
-def meanwhile(main: Callable[[], Value], *others: Callable[[], object]) -> Value:
-    """Runs all the functions side by side, waits for all, and returns the result of `main`."""
-    results = parallel_map(lambda function: function(), [main, *others])
-    return cast(Value, results[0])
+def both(first: Callable[[], Value], second: Callable[[], Other]) -> tuple[Value, Other]:
+    """Runs two functions side by side, and returns their results once both have ended."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(contextvars.copy_context().run, second)
+        return first(), future.result()

@@ -24,6 +24,10 @@ _CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKE
 class SettingsError(Exception):
     """One line that names the setting to mend."""
 
+    def __init__(self, message: str, variable: str | None = None) -> None:
+        super().__init__(message)
+        self.variable = variable  # if the settings could be loaded without this one
+
 
 def _web_url(value: str) -> str:
     url = urlsplit(value)
@@ -113,7 +117,7 @@ class Settings(BaseSettings):
             path = getattr(self, field)
             if path and not os.path.isfile(path):
                 # The value is not shown, since someone may have given a key in place of its path.
-                raise SettingsError(f"{variable_of(field)}: there is no file at that path")
+                raise SettingsError(f"{variable_of(field)}: there is no file at that path", variable_of(field))
         return self
 
     def private_key(self) -> str | None:
@@ -125,9 +129,9 @@ class Settings(BaseSettings):
             if self.github_private_key_path:
                 return as_pem(self.github_private_key_path.read_text("utf-8", errors="replace"))
         except OSError as error:
-            raise SettingsError(f"{variable} {error.strerror or error}") from None
+            raise SettingsError(f"{variable} {error.strerror or error}", variable) from None
         except ValueError as error:
-            raise SettingsError(f"{variable} {error}") from None
+            raise SettingsError(f"{variable} {error}", variable) from None
         return None
 
     def missing_for_app(self) -> list[str]:
@@ -205,7 +209,7 @@ def load_settings(*env_files: Path, is_server: bool = True) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         variable = str(first["loc"][0]).upper()
-        raise SettingsError(f"{variable} {requirement_of(first['msg'])}") from None
+        raise SettingsError(f"{variable} {requirement_of(first['msg'])}", variable) from None
 
 
 def load_server_settings() -> Settings:

@@ -2,7 +2,6 @@ import logging
 import os
 import socket
 import sys
-import uuid
 
 import pytest
 from click.testing import CliRunner
@@ -15,11 +14,16 @@ from bot.code.git import Git, GitSource
 from bot.github.api import Api, Connections
 from bot.github.app.auth import FixedToken
 from bot.github.events import request_of
+from bot.github.forge import GitHubForge
 from bot.masking import Masker
 from bot.pulls.handle import handle
-from bot.pulls.runtime import Host, News
+from bot.pulls.runs import run_of
+from bot.pulls.runtime import ActionRuntime, News, ServerRuntime
+from bot.review.assignment import Assignment
 from bot.review.config.keys import Config
-from bot.review.pipeline import Assignment, read, review
+from bot.review.findings import lifecycle
+from bot.review.limits import limits_of
+from bot.review.pipeline import review
 from bot.review.reviewer import Reviewer
 from bot.settings import load_settings
 from tests.fakes import processes
@@ -111,15 +115,16 @@ def pr(repo):
 def run(github, model, no_waits):
     """Handles an event in this process, as the App does or, with `action=True`, as the Action."""
 
-    def run(event, action=False, login=None, settings=None, **host):
+    def run(event, action=False, login=None, settings=None, will_retry=False):
         settings = load_settings().model_copy(update=settings or {})
         api = Api(Connections(settings), FixedToken(github.token(login or ("github-actions[bot]" if action else BOT))))
-        host = ({"catches_up": True} if action else {"news": News}) | host
-        return handle(
-            request_of(*event),
-            api,
-            Host(settings, Config(), settings.masker(), lambda: model, uuid.uuid4().hex, **host),
-        )
+        shared = {"settings": settings, "defaults": Config(), "mask": settings.masker(), "model": lambda: model}
+        if action:
+            runtime = ActionRuntime(**shared)
+        else:
+            runtime = ServerRuntime(**shared, read_news=News, has_tries_left=will_retry)
+        request = request_of(*event)
+        return handle(request, GitHubForge(api, request.repo, settings.github_server_url), runtime)
 
     return run
 
@@ -195,14 +200,15 @@ def assign(git):
 
 @pytest.fixture
 def change_of(assign):
-    return lambda files, edits, **config: read(assign(files, edits), Config(**config))[0]
+    return lambda files, edits, **config: assign(files, edits).read(Config(**config))[0]
 
 
 @pytest.fixture
 def reviewed(assign, model, no_waits):
     def reviewed(files, edits, **config):
-        state = review(assign(files, edits), Reviewer(load_settings(), Config(**config), model, Masker()))
-        state.mark_announced()
-        return state
+        config = Config(**config)
+        reviewer = Reviewer(model=model, config=config, limits=limits_of(load_settings(), config), mask=Masker())
+        result = review(assign(files, edits), reviewer)
+        return lifecycle.announce(result.state.replace(run=run_of(result)))
 
     return reviewed

@@ -29,7 +29,7 @@ class Budget:
     def tightest(self, kept_back: float = 0) -> Cap:
         return min(self.caps(kept_back), key=lambda cap: cap.left)
 
-    def reserve(  # noqa: PLR0917, RUF100 - the signature is released
+    def reserve(  # noqa: PLR0917 - the signature is released
         self, attempt: Attempt, price: Price, prompt_tokens: int, kept_back: float, give_up: Callable[[], object]
     ) -> bool:
         """Lowers the attempt's `max_tokens` to fit the money left and reserves its worst case.

@@ -6,9 +6,12 @@ from bot.agent import Model
 from bot.checkup.notes import Note
 from bot.code.source import Comparison, Entry, Touched, Tree
 from bot.plural import counted
+from bot.pulls.runs import run_of
+from bot.review.assignment import Assignment
 from bot.review.config.keys import Config
 from bot.review.context import Context
-from bot.review.pipeline import Assignment, review
+from bot.review.limits import limits_of
+from bot.review.pipeline import review
 from bot.review.planning.costs import smallest_call_usd
 from bot.review.reviewer import Reviewer
 from bot.settings import Settings
@@ -17,7 +20,8 @@ PATH = "average.py"
 BEFORE = b'def average(numbers):\n    """The arithmetic mean."""\n    return sum(numbers) / len(numbers)\n'
 AFTER = BEFORE.replace(b"len(numbers)", b"(len(numbers) - 1)")
 RESERVATIONS = 5  # with fewer, the model would be told to wrap up at once
-MAX_TURNS, MAX_MINUTES = 8, 5
+MAX_TURNS = 8
+MAX_MINUTES = 5
 
 
 class _Sample:
@@ -47,12 +51,9 @@ def check_live(settings: Settings, model: Model) -> Note:
     usd = min(settings.max_budget_usd, RESERVATIONS * smallest_call_usd(model.price))
     small = settings.model_copy(update={"max_budget_usd": usd, "max_turns": MAX_TURNS, "max_minutes": MAX_MINUTES})
     sample = _Sample()
-    state = review(
-        Assignment(sample, sample.base, Context("Tidy the average")),
-        Reviewer(small, Config(), model, settings.masker()),
-    )
-    run = state.run
-    assert run
+    reviewer = Reviewer(model=model, config=Config(), limits=limits_of(small, Config()), mask=settings.masker())
+    reviewed = review(Assignment(sample, sample.base, Context("Tidy the average")), reviewer)
+    run = run_of(reviewed)
     bill = f"{counted(run.turns, 'turn')}, ${run.cost_usd:.2f} of at most ${usd:.2f}"
     if run.status != "complete":
         return Note(
@@ -60,7 +61,7 @@ def check_live(settings: Settings, model: Model) -> Note:
             f"A live review did not finish ({bill}): {run.unreviewed[0].reason}.",
             "Mend that cause and try again. `checkrein review --trace FILE` records every step of a review.",
         )
-    if not state.findings:
+    if not reviewed.state.findings:
         return Note(
             "warning",
             f"A live review finished, but missed the bug in its sample ({bill}).",

@@ -7,8 +7,8 @@ from bot.agent import FaultKind, Model, ModelFault, ModelSetupError, Price, Pric
 from bot.agent.providers import model_id
 from bot.checkup.live import check_live
 from bot.checkup.notes import Note
+from bot.review.from_settings import connect_model
 from bot.review.planning.costs import carries_one_call, smallest_call_usd
-from bot.review.reviewer import connect_model
 from bot.settings import Settings, variable_of
 
 MODEL_SETTINGS = {

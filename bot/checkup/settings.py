@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from bot.checkup.notes import Note
-from bot.review.reviewer import default_config
+from bot.review.from_settings import default_config
 from bot.settings import Settings, SettingsError, load_server_settings, load_terminal_settings, variable_of
 
 _REMEDY = "Correct it in the environment or in `.env`. docs/settings.md describes each setting."
@@ -30,16 +30,11 @@ def read_settings() -> SettingsReading:
             except OSError as error:  # This user may not enter a folder.
                 return SettingsReading(None, mistakes, f"{error.filename} cannot be read: {error.strerror}")
             except SettingsError as error:
-                variable = _variable_named_by(error)
-                if variable not in variables or variable in mistakes:
+                variable = error.variable
+                if not variable or variable not in variables or variable in mistakes:
                     return SettingsReading(None, mistakes, str(error))
                 mistakes[variable] = str(error)
                 hidden_variables.enter_context(_hidden(variable))
-
-
-def _variable_named_by(error: SettingsError) -> str:
-    first_word = str(error).split()[0]
-    return first_word.rstrip(":")
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import sys
 import click
 
 from bot.checkup.notes import Note
-from bot.cli.exits import OK, WRONG_USE
 from bot.masking import one_line
 from bot.plural import counted
 
@@ -22,12 +21,14 @@ def doctor(*, live: bool) -> None:
 
     Exit status: 0 reviews can run, even with warnings; 2 something stops them.
     """
-    from bot.checkup.run import run_checkup  # It is slow to import, and `--help` does not need it.
+    # These are slow to import, and `--help` does not need them.
+    from bot.checkup.run import run_checkup
+    from bot.pulls import gate
 
     tally = run_checkup(live=live, on_section=_print_title, on_note=_print_note)
     verdict = "Something stops reviews" if tally.has_problem else "Nothing found stops reviews"
     click.echo(f"\n{verdict}: {counted(tally.problems, 'problem')}, {counted(tally.warnings, 'warning')}.")
-    sys.exit(WRONG_USE if tally.has_problem else OK)
+    sys.exit(gate.exit_code_of_doctor(has_problem=tally.has_problem))
 
 
 def _print_title(title: str) -> None:

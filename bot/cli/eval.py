@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bot.cli.exits import INCOMPLETE, OK, exit_on_wrong_use
+from bot.cli.exits import exit_on_wrong_use
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.review import dollars
 from bot.plural import counted
@@ -43,12 +43,13 @@ def evaluate(format_: str, **options: Any) -> None:
     from bot.cli.progress import say
     from bot.evaluation.render import as_json, as_text
     from bot.evaluation.run import Options, open_evaluation
+    from bot.pulls import gate
 
     with exit_on_wrong_use(), open_evaluation(Options(**options), say) as evaluation:
         report = _run_with_progress_bar(evaluation)
     render = as_json if format_ == "json" else as_text
     click.echo(render(report, evaluation.mask))
-    sys.exit(OK if report.is_complete else INCOMPLETE)
+    sys.exit(gate.exit_code_of_eval(is_complete=report.is_complete))
 
 
 def _run_with_progress_bar(evaluation: "Evaluation") -> "Report":

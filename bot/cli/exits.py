@@ -1,4 +1,4 @@
-"""Exit statuses, and the one line that a wrong setting gets."""
+"""The one line that a wrong setting or argument gets."""
 
 import sys
 from collections.abc import Iterator
@@ -9,24 +9,17 @@ import click
 from bot.masking import one_line
 from bot.usage import UsageProblem
 
-OK, FINDINGS, WRONG_USE, INCOMPLETE = 0, 1, 2, 3
-
 
 @contextmanager
 def exit_on_wrong_use() -> Iterator[None]:
     """Turns a wrong setting or argument into one line and the exit status for wrong use."""
     # These are slow to import, and `--help` does not need them.
     from bot.agent import ModelSetupError
+    from bot.pulls.gate import ExitCode
     from bot.settings import SettingsError
 
     try:
         yield
     except (SettingsError, ModelSetupError, UsageProblem) as problem:
         click.echo(f"checkrein: {one_line(str(problem))}", err=True)
-        sys.exit(WRONG_USE)
-
-
-def exit_status(status: str, blocked: bool) -> int:
-    if blocked:
-        return FINDINGS
-    return OK if status in ("complete", "skipped") else INCOMPLETE
+        sys.exit(ExitCode.WRONG_USE)

@@ -6,41 +6,44 @@ from typing import Any
 
 from bot.masking import printable
 from bot.plural import counted
+from bot.pulls import gate
 from bot.pulls.checklist.render import headline
 from bot.review.findings.finding import Finding
 from bot.review.state import Run, State
 
 
-def public_status(run: Run) -> str:
-    return "partial" if run.status in ("stopped", "superseded") else run.status
-
-
 def as_text(state: State, run: Run) -> str:
-    lines = [f"Checkrein: {headline(state)}", state.summary, *run.notes, ""]
-    for finding in state.open_findings:
-        remark = " · unverified" * (not finding.verified)
-        lines.append(f"- [ ] ({finding.severity}) {_one(str(finding.place))} : {finding.risk} · {finding.id}{remark}")
-        lines += [textwrap.indent(finding.detail, " " * 6)] * bool(finding.detail)
-        lines += ["      Suggested:", textwrap.indent(finding.suggestion, " " * 8)] if finding.suggestion else []
-    lines.append("")
-    lines += [f"Set aside: {_one(each.path)}:{each.line} : {each.risk} ({each.evidence})" for each in run.refuted]
-    lines += [f"Not reviewed: {_one(gap.path)}: {gap.reason}" for gap in run.unreviewed]
-    lines += [f"Skipped: {_one(gap.path)}: {gap.reason}" for gap in run.skipped]
-    lines.append(
+    heading = [f"Checkrein: {headline(state)}"]
+    findings = [line for finding in state.open_findings for line in _lines_of(finding)]
+    rest = [f"Set aside: {_one_line(each.path)}:{each.line} : {each.risk} ({each.evidence})" for each in run.refuted]
+    rest += [f"Not reviewed: {_one_line(gap.path)}: {gap.reason}" for gap in run.unreviewed]
+    rest += [f"Skipped: {_one_line(gap.path)}: {gap.reason}" for gap in run.skipped]
+    rest.append(
         f"{run.status.capitalize()} · {run.files_reviewed} of {counted(run.files, 'file')} · "
         f"{counted(run.turns, 'turn')} · ${run.cost_usd:.2f} of ${run.budget_usd:.2f}"
     )
-    kept = [line for line, before in zip(lines, ["", *lines], strict=False) if line or before]
-    return printable("\n".join(kept))
+    paragraphs = [[*heading, state.summary, *run.notes]] if state.summary else [heading, run.notes]
+    paragraphs += [findings, rest]
+    return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))
 
 
-def _one(path: str) -> str:
+def _lines_of(finding: Finding) -> list[str]:
+    item = f"- [ ] ({finding.severity}) {_one_line(str(finding.place))} : {finding.risk} · {finding.id}"
+    lines = [item if finding.verified else f"{item} · unverified"]
+    if finding.detail:
+        lines.append(textwrap.indent(finding.detail, " " * 6))
+    if finding.suggestion:
+        lines += ["      Suggested:", textwrap.indent(finding.suggestion, " " * 8)]
+    return lines
+
+
+def _one_line(path: str) -> str:
     return path.replace("\n", "\\n")
 
 
 def as_json(state: State, run: Run) -> str:
     report = {
-        "status": public_status(run),
+        "status": gate.public_status(run.status),
         "summary": state.summary,
         "cost_usd": round(run.cost_usd, 6),
         "budget_usd": run.budget_usd,

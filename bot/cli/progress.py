@@ -6,13 +6,13 @@ import threading
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from bot.agent import Attempt, Event, Outcome, Replying, Result, Retry, ToolCall, ToolResult, TurnUsage
 from bot.masking import Masker, one_line
-from bot.review.reviewer import Journal
+from bot.review.journal import Journal
 from bot.usage import UsageProblem
 
 
@@ -22,13 +22,12 @@ def say(text: str) -> None:
 
 
 class Progress(Journal):
+    """It observes the events, and is the journal too, since only a journal sees the prompts."""
+
     def __init__(self, mask: Masker, trace: Path | None = None) -> None:
-        self._mask, self._lock = mask, threading.Lock()
-        try:
-            private = os.open(trace, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600) if trace else None
-            self._trace = None if private is None else os.fdopen(private, "w", buffering=1)
-        except OSError as error:
-            raise UsageProblem(f"--trace cannot be written: {error.strerror}") from None
+        self._mask = mask
+        self._lock = threading.Lock()
+        self._trace = _open_private(trace) if trace else None
 
     def __call__(self, conversation: str, event: Event) -> None:
         if not isinstance(event, Replying):
@@ -51,6 +50,13 @@ class Progress(Journal):
                 except OSError as error:  # the review is being paid for, so it goes on
                     self._trace = None
                     say(f"--trace cannot be written any more: {error.strerror}")
+
+
+def _open_private(trace: Path) -> TextIO:
+    try:
+        return os.fdopen(os.open(trace, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", buffering=1)
+    except OSError as error:
+        raise UsageProblem(f"--trace cannot be written: {error.strerror}") from None
 
 
 def _line(event: Event) -> str | None:

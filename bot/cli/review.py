@@ -14,7 +14,8 @@ _TOOLS = ("read_file", "read_diff", "search", "list_files")
 
 def _tools(_: click.Context, __: click.Parameter, value: str | None) -> list[str] | None:
     names = None if value is None else value.lower().replace(",", " ").split()
-    if unknown := [name for name in names or [] if name not in _TOOLS]:
+    unknown = [name for name in names or [] if name not in _TOOLS]
+    if unknown:
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_TOOLS)}")
     return names
 

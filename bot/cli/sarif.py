@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from bot import __version__
 from bot.code.diff import digest
+from bot.pulls import gate
 from bot.review.findings.finding import Finding
 from bot.review.state import Run, State
 
@@ -24,11 +25,12 @@ def as_sarif(state: State, run: Run) -> str:
     twins: Counter[tuple[str, str]] = Counter()
     results = []
     for finding in sorted(state.open_findings, key=lambda finding: (finding.place.path, finding.place.line)):
-        twins[key := (finding.place.path, finding.place.code)] += 1
+        key = (finding.place.path, finding.place.code)
+        twins[key] += 1
         results.append(_result(finding, f"{digest(*key)}:{twins[key]}"))
     gaps = [*run.notes, *(f"Not reviewed: {gap.path}: {gap.reason}" for gap in run.unreviewed)]
     invocation = {
-        "executionSuccessful": run.status in ("complete", "skipped"),
+        "executionSuccessful": gate.is_whole(run.status),
         "toolExecutionNotifications": [{"level": "warning", "message": _message(gap)} for gap in gaps],
     }
     driver = {"name": "Checkrein", "version": __version__, "rules": [_RULE]}
@@ -40,10 +42,12 @@ def as_sarif(state: State, run: Run) -> str:
 
 def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
     """The fingerprint covers the path and the quoted code, so neither moving nor rewording changes it."""
-    place, text = finding.place, f"{finding.risk}\n\n{finding.detail}".strip()
+    place = finding.place
+    text = f"{finding.risk}\n\n{finding.detail}".strip()
     region = {"startLine": place.line, "endLine": place.end_line}
     if place.side == "base":  # removed code has no line in the file
-        region, text = {"startLine": 1, "endLine": 1}, f"In removed line {place.line}: {text}"
+        region = {"startLine": 1, "endLine": 1}
+        text = f"In removed line {place.line}: {text}"
     return {
         "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],

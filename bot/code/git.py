@@ -14,6 +14,12 @@ _STATUS_BY_LETTER: dict[str, FileStatus] = {"A": "added", "D": "removed", "R": "
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
+class GitFailed(SourceError):
+    def __init__(self, command: str, said: str) -> None:
+        super().__init__(f"git {command} failed: {said}")
+        self.said = said
+
+
 class Git:
     """Runs git commands in one folder."""
 
@@ -37,7 +43,7 @@ class Git:
         if done.returncode == 0:
             return text_of(done.stdout).removesuffix("\n")
         if check:
-            raise SourceError(f"git {arguments[0]} failed: {text_of(done.stderr).strip()[:300]}")
+            raise GitFailed(arguments[0], text_of(done.stderr).strip()[:300])
         return ""
 
     def commit(self, name: str) -> str | None:

@@ -21,8 +21,8 @@ from bot.masking import Masker
 from bot.plural import counted
 from bot.review.config.file import strict_config
 from bot.review.config.keys import Config
+from bot.review.from_settings import connect_model, default_config
 from bot.review.planning.costs import carries_one_call
-from bot.review.reviewer import connect_model, default_config
 from bot.settings import Settings, load_terminal_settings
 from bot.usage import UsageProblem
 

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from bot.agent import Attempt, Control
-from bot.evaluation.total import TotalBudget
-from bot.review.reviewer import Journal
+from bot.evaluation.total import Reservation, TotalBudget
+from bot.review.journal import Journal
 from bot.usage import UsageProblem
 
 LONGEST_RETRY = 0.5  # seconds; a budget that waits asks again sooner than this
@@ -64,41 +64,47 @@ class CaseJournal(Journal):
     """
 
     def __init__(self, store: Store, subject: str, total: TotalBudget) -> None:
-        self._store, self._subject, self._total = store, subject, total
+        self._sql = store
+        self._subject = subject
+        self._total = total
         self.out_of_money = False
         self.control = Control()
-        self.waited = self._last_refused = 0.0  # for other cases' reservations, which is none of this review's time
+        self.waited = 0.0  # for other cases' reservations, which is none of this review's time
+        self._last_refused = 0.0
 
-    def recall(self, key: str) -> Any:
-        rows = self._store("select value from kept where subject = ? and key = ?", self._subject, key)
+    def load(self, key: str) -> Any:
+        rows = self._sql("select value from kept where subject = ? and key = ?", self._subject, key)
         return json.loads(rows[0][0]) if rows else None
 
-    def keep(self, key: str, value: Any) -> None:
-        self._store("replace into kept values (?, ?, ?)", self._subject, key, json.dumps(value))
+    def store(self, key: str, value: Any) -> None:
+        self._sql("replace into kept values (?, ?, ?)", self._subject, key, json.dumps(value))
 
     def spent(self) -> float:
         """A call that an outage or a kill swallowed counts against the total, but says nothing about the review."""
         answered = "select total(usd) from calls where subject = ? and json_extract(attempt, '$.reply') is not null"
-        return float(self._store(answered, self._subject)[0][0])
+        return float(self._sql(answered, self._subject)[0][0])
 
     def past(self, conversation: str) -> list[Attempt]:
         query = "select attempt from calls where subject = ? and conversation = ? order by id"
-        return [_ATTEMPT.validate_python(json.loads(row[0])) for row in self._store(query, self._subject, conversation)]
+        return [_ATTEMPT.validate_python(json.loads(row[0])) for row in self._sql(query, self._subject, conversation)]
 
     def open(self, attempt: Attempt) -> bool:
-        if not (fits := self._total.reserve(attempt.reserved_usd)):
-            self.out_of_money = self.out_of_money or fits is False
+        reservation = self._total.reserve(attempt.reserved_usd)
+        if reservation is Reservation.NEVER_FITS:
+            self.out_of_money = True
+        if reservation is not Reservation.MADE:
             self._note_wait()
             return False
         # Charged in full until it settles, which is right if this process dies first.
         lost = json.dumps(asdict(attempt) | {"cost_usd": attempt.reserved_usd})
         insert = "insert into calls values (null, ?, ?, ?, ?) returning id"
-        attempt.id = self._store(insert, self._subject, attempt.conversation, attempt.reserved_usd, lost)[0][0]
+        attempt.id = self._sql(insert, self._subject, attempt.conversation, attempt.reserved_usd, lost)[0][0]
         return True
 
     def _note_wait(self) -> None:
         now = time.monotonic()
-        seconds, self._last_refused = now - self._last_refused, now
+        seconds = now - self._last_refused
+        self._last_refused = now
         if seconds < LONGEST_RETRY:
             self.waited += seconds
             self.control.deadline += seconds
@@ -106,4 +112,4 @@ class CaseJournal(Journal):
     def close(self, attempt: Attempt) -> None:
         self._total.settle(attempt)
         update = "update calls set usd = ?, attempt = ? where id = ?"
-        self._store(update, attempt.cost_usd, json.dumps(asdict(attempt)), attempt.id)
+        self._sql(update, attempt.cost_usd, json.dumps(asdict(attempt)), attempt.id)

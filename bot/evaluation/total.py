@@ -1,8 +1,15 @@
 """The one budget of a whole evaluation."""
 
 import threading
+from enum import Enum, auto
 
 from bot.agent import Attempt
+
+
+class Reservation(Enum):
+    MADE = auto()
+    MUST_WAIT = auto()  # it may fit once other calls have settled
+    NEVER_FITS = auto()
 
 
 class TotalBudget:
@@ -15,16 +22,15 @@ class TotalBudget:
         self._reserved: list[float] = []
         self._lock = threading.Lock()
 
-    def reserve(self, usd: float) -> bool | None:
-        """True if reserved, None if it may fit once others have settled, False if it never will."""
+    def reserve(self, usd: float) -> Reservation:
         with self._lock:
             if self.spent + usd > self.usd:
                 self.ran_out = True
-                return False
+                return Reservation.NEVER_FITS
             if self.spent + sum(self._reserved) + usd > self.usd:
-                return None
+                return Reservation.MUST_WAIT
             self._reserved.append(usd)
-            return True
+            return Reservation.MADE
 
     def settle(self, attempt: Attempt) -> None:
         """Replaces a call's reservation with what the call really cost."""

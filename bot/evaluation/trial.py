@@ -7,24 +7,31 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from bot import __version__
-from bot.agent import Event, Model, Result, ToolResult
+from bot.agent import Event, Model, Result
 from bot.code.diff import digest
 from bot.code.source import Side, SourceError
 from bot.evaluation.repositories import Subject
 from bot.evaluation.store import CaseJournal, Store
 from bot.evaluation.total import TotalBudget
-from bot.review.config.file import config_at
+from bot.pulls import gate
+from bot.review.assignment import Assignment
+from bot.review.config.file import ConfigFile, config_at
 from bot.review.config.keys import Config
-from bot.review.findings.finding import Finding, Severity
-from bot.review.pipeline import Assignment, review
+from bot.review.findings.finding import Finding, Severity, worst_first
+from bot.review.journal import Checkpoint
+from bot.review.limits import limits_of
+from bot.review.pipeline import review
+from bot.review.report import Review
 from bot.review.reviewer import Reviewer
 from bot.settings import Settings
 
 OUT_OF_MONEY = "the total budget cannot carry its next call; a higher --max-budget-usd goes on from here"
 INTERRUPTED = "the evaluation was interrupted"
+# The flags win over these settings, so only they are sure to raise a limit.
+LIMIT_FLAGS = {"max_budget_usd": "--case-budget-usd", "max_turns": "--max-turns"}
 
 
 class Reported(BaseModel):
@@ -59,6 +66,10 @@ class Reviewed(BaseModel):
     seconds: float = 0
 
 
+RESULT = Checkpoint("result", TypeAdapter(Reviewed))
+SECONDS = Checkpoint("seconds", TypeAdapter(float))  # that the review has taken, over all resumes
+
+
 @dataclass(frozen=True)
 class Trial:
     settings: Settings
@@ -84,51 +95,69 @@ class Trial:
 
     def run(self, subject: Subject, store: Store, total: TotalBudget, interrupted: threading.Event) -> Reviewed:
         journal = CaseJournal(store, subject.key, total)
-        if saved := journal.recall("result"):
-            return Reviewed.model_validate(saved)
-        seconds, started = journal.recall("seconds") or 0, time.monotonic()
-        if total.ran_out or interrupted.is_set():
-            reviewed = Reviewed(status="unfinished", notes=[OUT_OF_MONEY if total.ran_out else INTERRUPTED])
+        if saved := journal.recall(RESULT):
+            return saved
+        seconds = journal.recall(SECONDS) or 0
+        if total.ran_out:
+            reviewed = _unfinished(OUT_OF_MONEY)
+        elif interrupted.is_set():
+            reviewed = _unfinished(INTERRUPTED)
         else:
+            started = time.monotonic()
             try:
                 reviewed = self._review(subject, _Watch(journal, interrupted))
             except SourceError as error:
-                reviewed = Reviewed(status="unfinished", notes=[str(error)])
-            journal.keep("seconds", seconds := seconds + time.monotonic() - started - journal.waited)
-        reviewed.cost_usd, reviewed.seconds = journal.spent(), seconds
+                reviewed = _unfinished(str(error))
+            seconds += time.monotonic() - started - journal.waited
+            journal.keep(SECONDS, seconds)
+        reviewed.cost_usd = journal.spent()
+        reviewed.seconds = seconds
         if reviewed.status != "unfinished":
-            journal.keep("result", reviewed.model_dump())
+            journal.keep(RESULT, reviewed)
         return reviewed
 
     def _review(self, subject: Subject, watch: "_Watch") -> Reviewed:
         with closing(subject.source()) as source:
-            own = config_at(source, subject.base, self.config) if self.reads_own_config else None
-            config = own.config if own else self.config
-            config = config.model_copy(update={"instructions": f"{config.instructions}\n\n{self.instructions}".strip()})
-            control, mask = watch.journal.control, self.settings.masker()
-            control.should_stop = watch.reason_to_pause
-            reviewer = Reviewer(self.settings, config, self.model, mask, watch.journal, control, watch)
-            state = review(Assignment(source, subject.base, subject.context()), reviewer)
-            changed = {path for file in source.compare().files for path in (file.path, file.old_path)}
-        run = state.run
-        assert run
-        if watch.paused_for or watch.fault:
-            return Reviewed(status="unfinished", notes=[watch.paused_for or watch.fault])
+            file = config_at(source, subject.base, self.config) if self.reads_own_config else ConfigFile(self.config)
+            assignment = Assignment(source, subject.base, subject.context())
+            reviewed = review(assignment, self._reviewer(file.config, watch))
+            changed = {path for touched in source.compare().files for path in (touched.path, touched.old_path)}
+        if reason := watch.paused_for or watch.fault:
+            return _unfinished(reason)
         labelled = {defect.path for defect in subject.case.defects}
-        notes = [*dict.fromkeys(_by_flag(gap.reason) for gap in run.unreviewed), *run.notes]
-        notes += [f"{gap.path} is labelled, but skipped: {gap.reason}" for gap in run.skipped if gap.path in labelled]
-        notes += [f"{path} is labelled, but not among the changed files" for path in sorted(labelled - changed)]
         return Reviewed(
-            status="complete" if run.status == "complete" else "partial",
-            findings=[Reported.of(finding) for finding in state.findings],
-            removed=[watch.reported[each.path, each.line, each.risk] for each in run.refuted],
-            notes=notes + (own.problems if own else []),
+            status="complete" if gate.status_of_review(reviewed) == "complete" else "partial",
+            findings=[Reported.of(finding) for finding in reviewed.state.findings],
+            removed=[Reported.of(finding) for finding in worst_first(reviewed.refuted)],
+            notes=_notes(reviewed, labelled, changed) + file.problems,
+        )
+
+    def _reviewer(self, config: Config, watch: "_Watch") -> Reviewer:
+        config = config.model_copy(update={"instructions": f"{config.instructions}\n\n{self.instructions}".strip()})
+        control = watch.journal.control
+        control.should_stop = watch.reason_to_pause
+        return Reviewer(
+            model=self.model,
+            config=config,
+            limits=limits_of(self.settings, config, LIMIT_FLAGS),
+            mask=self.settings.masker(),
+            journal=watch.journal,
+            control=control,
+            observer=watch,
         )
 
 
-def _by_flag(reason: str) -> str:
-    """The flags win over these settings, so only they are sure to raise the limit."""
-    return reason.replace("CHECKREIN_MAX_BUDGET_USD", "--case-budget-usd").replace("CHECKREIN_MAX_TURNS", "--max-turns")
+def _unfinished(reason: str) -> Reviewed:
+    return Reviewed(status="unfinished", notes=[reason])
+
+
+def _notes(reviewed: Review, labelled: set[str], changed: set[str]) -> list[str]:
+    """Whatever may explain a miss."""
+    tally = reviewed.tally
+    notes = [*dict.fromkeys(gap.reason for gap in tally.unreviewed), *tally.notes]
+    notes += [f"{gap.path} is labelled, but skipped: {gap.reason}" for gap in tally.skipped if gap.path in labelled]
+    notes += [f"{path} is labelled, but not among the changed files" for path in sorted(labelled - changed)]
+    return notes
 
 
 class _Watch:
@@ -138,18 +167,23 @@ class _Watch:
     """
 
     def __init__(self, journal: CaseJournal, interrupted: threading.Event) -> None:
-        self.journal, self._interrupted = journal, interrupted
-        self.fault = self.paused_for = ""
-        self.reported: dict[tuple[str, int, str], Reported] = {}  # a run keeps only a refuted finding's first line
+        self.journal = journal
+        self._interrupted = interrupted
+        self.fault = ""
+        self.paused_for = ""
 
     def __call__(self, conversation: str, event: Event) -> None:
-        if isinstance(event, ToolResult) and "finding" in (event.note or {}):
-            finding = Finding.model_validate(event.note["finding"])
-            self.reported[finding.place.path, finding.place.line, finding.risk] = Reported.of(finding)
-        elif isinstance(event, Result) and event.outcome.is_fault and self.journal.past(conversation)[-1].fault:
-            self.fault = event.reason  # a reply that made no sense is the model's own failure, and is scored
+        # A reply that made no sense leaves no fault in the journal: it is the model's own failure, and is scored.
+        if isinstance(event, Result) and event.outcome.is_fault and self.journal.past(conversation)[-1].fault:
+            self.fault = event.reason
 
     def reason_to_pause(self) -> str:
-        outside = OUT_OF_MONEY if self.journal.out_of_money else INTERRUPTED if self._interrupted.is_set() else ""
-        self.paused_for = self.paused_for or self.fault or outside
+        self.paused_for = self.paused_for or self._first_reason()
         return self.paused_for
+
+    def _first_reason(self) -> str:
+        if self.fault:
+            return self.fault
+        if self.journal.out_of_money:
+            return OUT_OF_MONEY
+        return INTERRUPTED if self._interrupted.is_set() else ""

@@ -1,1 +1,1 @@
-"""GitHub: events become requests, and `handle.handle` answers a request for the App and the Action alike."""
+"""GitHub as a forge and as a source of code, over PyGithub."""

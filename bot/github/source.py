@@ -14,7 +14,7 @@ from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
 from bot.concurrency import parallel_map
 from bot.github.api import Api, GitHubError, Json
 from bot.github.archive import ArchiveLimits, blobs_in_archive
-from bot.github.pull import Pull
+from bot.pulls.pull import Pull
 
 MOST_FILES_IN_COMPARISON = 300  # GitHub's comparison of two commits names no more.
 MOST_FILES_IN_PULL = 3000  # GitHub's list of a pull request's files names no more.

@@ -1,141 +1,196 @@
-"""Posts a review's result. Each write first looks for its own marker, so a second try repeats none."""
+"""Performs a request's writes. Each one first looks for its own marker, so a second try repeats none."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
 
-from bot.github.api import GitHubError, Json
-from bot.github.checks import conclusion, status_of
-from bot.github.events import Comment
-from bot.github.pull import read_pull
-from bot.github.visit import Visit
-from bot.plural import counted
-from bot.pulls import inert
-from bot.pulls.checklist import render as checklist
-from bot.pulls.checklist.markers import FINDINGS_MARKER, pack_findings, unpack
-from bot.pulls.checklist.reconcile import is_resolved_by_us, threads_by_finding
+from bot.pulls import check_reports, runs
+from bot.pulls.announcement import Announcement
+from bot.pulls.checklist import markers, render
+from bot.pulls.checklist.stored import ChecklistComment
+from bot.pulls.checkpoints import POSTED, Posted
+from bot.pulls.decision import Answer, Decision
+from bot.pulls.forge import AnchorRefused, CheckReport, CheckRun, Forge, ForgeError
+from bot.pulls.gate import Setback
+from bot.pulls.handled import Ending, FollowUp, Handled, Post
+from bot.pulls.publish_checks import CheckPublisher
+from bot.pulls.pull import Comment, Thread
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+from bot.pulls.threads import thread_updates
+from bot.pulls.triggers import Skip
+from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
-from bot.review.state import Status
+from bot.review.state import State
 
-MOST_INLINE, MOST_IN_BODY = 30, 40
-HOW_TO_CLOSE = "A push that fixes a finding ticks it in the checklist. To dismiss one, tick its box yourself."
+CHECKLIST = "checklist"  # a post's kind
 log = logging.getLogger(__name__)
 
 
-def announce(visit: Visit) -> None:
-    """One review for the run's new findings: an edited comment would notify nobody."""
-    new = visit.state.to_announce
-    if new and not _is_announced(visit, new[0], visit.pull.reviews):
-        inline = [finding for finding in new if finding.anchor][:MOST_INLINE]
+class Publisher:
+    def __init__(self, snapshot: Snapshot, forge: Forge, runtime: Runtime) -> None:
+        self._snapshot = snapshot
+        self._forge = forge
+        self._runtime = runtime
+        self.checks = CheckPublisher(snapshot.checks, forge, runtime.key)
+        earlier = runtime.journal.recall(POSTED)
+        self.posts: list[Post] = earlier.posts if earlier else []
+        self._posts_at_last_read: int | None = None  # each post takes long enough for someone to tick meanwhile
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ForgeError):
+            self._keep_posts()
+
+    # The three ways in which a request ends
+
+    def publish_run(self, state: State, follow_up: FollowUp | None = None) -> Handled:
+        """Posts the new findings, updates the threads, writes the checklist, and last concludes the check run."""
+        state = self._attempt(self._refresh, state, "The pull request could not be read again")
+        if self._checklist.pull.head != self._snapshot.head:
+            state = runs.set_back(state, Setback.SUPERSEDED)
+        else:
+            state = self._attempt(self._announce, state, "The inline comments could not be posted")
+            state = lifecycle.announce(state)
+        state = self._update_threads(state)
+        setback = None if self.checks.own else Setback.NOT_POSTED
+        state = self._attempt(self.save, state, "The checklist could not be posted", setback)
+
+        run = state.run
+        assert run
+        report = check_reports.review_report(run.status, state, self._snapshot)
+        self._conclude(self.checks.own, report)
+        handled = self._handled(Ending.REVIEWED, state, report=report.summary)
+        return replace(handled, run=run, cost_usd=run.cost_usd, follow_up=follow_up if run.can_go_on else None)
+
+    def publish_changes(self, state: State, decision: Decision, *, cost_usd: float) -> Handled:
+        """Without a review: stores what people changed, and brings the check run into line with it."""
+        if not self._snapshot.pull.is_locked:
+            state = self.save(self._update_threads(state))
+            if decision.affects_check or any(post.kind == CHECKLIST for post in self.posts):
+                self._conclude_again(state)
+        if decision.skip:
+            return replace(self.publish_skip(state, decision.skip), cost_usd=cost_usd)
+        run = state.run_at(self._snapshot.head)
+        report = render.report(state, self._snapshot.pull.repo_url).text if run else ""
+        handled = self._handled(Ending.NO_REVIEW_DUE, state, report=report)
+        return replace(handled, reason="there is nothing new to review", run=run, cost_usd=cost_usd)
+
+    def publish_skip(self, state: State, skip: Skip) -> Handled:
+        report = check_reports.skip_report(skip, state, self._snapshot, self._runtime.mask)
+        latest = self.checks.latest
+        if not latest or (latest.conclusion, latest.title) != (report.conclusion, report.title):
+            self.checks.report(Ending.SKIPPED, report)
+            self._note_check_run(report)
+        return replace(self._handled(Ending.SKIPPED, state, report=report.summary), reason=skip.reason)
+
+    # Writes along the way
+
+    def acknowledge(self, comments: Sequence[Comment]) -> None:
+        if self._runtime.has_database:  # a server does it as soon as the comment arrives
+            return
+        for comment in comments:
+            with contextlib.suppress(ForgeError):  # a courtesy, and the right to react is uncertain
+                self._forge.acknowledge(comment)
+
+    def has_answered(self, key: str) -> bool:
+        return markers.has_answer(self._snapshot.pull, key)
+
+    def answer(self, answer: Answer) -> None:
+        """Says something in the conversation."""
+        if not self.has_answered(answer.key):
+            body = f"{markers.answer_marker(answer.key)}\n{answer.text}"
+            self._forge.post_comment(self._snapshot.pull, body, lambda pull: markers.has_answer(pull, answer.key))
+            self.posts.append(Post("answer", answer.text))
+
+    def reply(self, thread: Thread, text: str, *, to: Comment, finding: Finding) -> None:
+        """Says something in a finding's thread."""
+        body = f"{markers.reply_marker(to, finding)}\n{text}"
+        self._forge.post_reply(self._snapshot.pull, thread, body, lambda pull: markers.has_reply(pull, to))
+        self.posts.append(Post(f"answer on {finding.id}", text))
+
+    def save(self, state: State) -> State:
+        """Writes the checklist. Returns the state with whatever people did to the checklist meanwhile."""
+        was_just_read = self._posts_at_last_read == len(self.posts)
+        state, text = self._checklist.write(state) if was_just_read else self._checklist.refresh_and_write(state)
+        if text:
+            self.posts.append(Post(CHECKLIST, text))
+        return state
+
+    @cached_property
+    def _checklist(self) -> ChecklistComment:
+        return ChecklistComment(self._snapshot, self._forge)
+
+    def _refresh(self, state: State) -> State:
+        state = self._checklist.refresh(state)
+        self._posts_at_last_read = len(self.posts)
+        return state
+
+    def _announce(self, state: State) -> State:
+        pull = self._checklist.pull
+        announcement = Announcement(state.to_announce, self._snapshot.head, pull.repo_url)
+        if not announcement.findings or announcement.is_on(pull):
+            return state
         try:
-            _post_review(visit, new, inline)
-        except GitHubError as error:
-            if error.status != 422 or error.is_transient or not inline:
-                raise
+            self._forge.post_review(pull, announcement.review, announcement.is_on)
+        except AnchorRefused:
             # One bad anchor sinks them all, and the refusal may still have left a review behind.
-            if not _is_announced(visit, new[0], read_pull(visit.api, visit.pull.repo, visit.pull.number).reviews):
-                _post_review(visit, new, inline=[])
+            if announcement.is_on(self._forge.read_pull(pull.number)):
+                return state
+            announcement = replace(announcement, most_inline=0)
+            self._forge.post_review(pull, announcement.review, announcement.is_on)
+        self.posts += announcement.posts
+        self._keep_posts()
+        return state
 
-
-def _is_announced(visit: Visit, first: Finding, reviews: Sequence[Comment]) -> bool:
-    marked = (unpack(review.body, FINDINGS_MARKER) for review in reviews if visit.pull.is_ours(review, FINDINGS_MARKER))
-    return any(state and state.last_number >= first.number for state in marked)
-
-
-def _post_review(visit: Visit, new: Sequence[Finding], inline: Sequence[Finding]) -> None:
-    pull, others = visit.pull, [finding for finding in new if all(finding is not other for other in inline)]
-    marker = pack_findings(others[:MOST_IN_BODY], last_number=max(finding.number for finding in new))
-    described = (
-        f"{checklist.link(f.place, visit.repo_url)} {_describe(f, one_click=False)}" for f in others[:MOST_IN_BODY]
-    )
-    shown = checklist.within(described, checklist.MAX_BODY_BYTES - len(marker) - 500)
-    rest = [f"The checklist and the check run list {len(others) - len(shown)} more."] * (len(others) > len(shown))
-    where = f": {len(inline)} inline and {len(others)} below" * bool(inline and others)
-    opening = f"Checkrein has {counted(len(new), 'new finding')} at {visit.head[:7]}{where}. {HOW_TO_CLOSE}"
-    text = "\n\n".join([opening, *shown, *rest])
-    body = {
-        "commit_id": visit.head,
-        "event": "COMMENT",
-        "body": f"{marker}\n{text}",
-        "comments": [*map(_comment, inline)],
-    }
-
-    def stored() -> bool:
-        return _is_announced(visit, new[0], read_pull(visit.api, pull.repo, pull.number).reviews)
-
-    visit.api.write("POST", f"/repos/{pull.repo}/pulls/{pull.number}/reviews", body, stored)
-    visit.note_write("review", text)
-    for finding in inline:
-        visit.note_write(f"comment on {finding.place}", _describe(finding, finding.one_click))
-    visit.keep_posts()
-
-
-def _comment(finding: Finding) -> Json:
-    assert finding.anchor
-    (first, last), side = finding.anchor, "RIGHT" if finding.place.side == "head" else "LEFT"
-    start = {"start_line": first, "start_side": side} if first < last else {}
-    body = f"{pack_findings([finding])}\n{_describe(finding, finding.one_click)}"
-    return {"path": finding.place.path, "line": last, "side": side, "body": body, **start}
-
-
-def _describe(finding: Finding, one_click: bool) -> str:
-    remark = " · unverified" * (not finding.verified)
-    blocks = [f"**({finding.severity})** {inert.inline(finding.risk)} · {finding.id}{remark}"]
-    blocks += [inert.paragraphs(finding.detail)] * bool(finding.detail)
-    if finding.suggestion is not None and one_click:
-        blocks.append(inert.fenced(finding.suggestion, "suggestion"))
-    elif finding.suggestion:
-        blocks.append(f"Suggested in place of {finding.place.lines}:\n\n{inert.quiet_block(finding.suggestion)}")
-    return "\n\n".join(checklist.within(blocks, checklist.MAX_BODY_BYTES - 10_000))
-
-
-def update_threads(visit: Visit) -> None:
-    """Resolves the thread of what was fixed or withdrawn, and opens it again with its finding, where we may."""
-    threads, before = (
-        threads_by_finding(visit.pull),
-        {finding.id: finding.status for finding in visit.baseline.findings},
-    )
-    for finding in visit.state.findings:
-        thread, is_closed = threads.get(finding.id), finding.status in ("fixed", "withdrawn")
-        has_moved = before.get(finding.id) != finding.status and finding.status != "dismissed"
-        is_reopened = finding.status == "open" and thread is not None and is_resolved_by_us(thread, visit.pull)
-        if thread and (has_moved or is_reopened) and thread.is_resolved != is_closed:
-            name = "resolveReviewThread" if is_closed else "unresolveReviewThread"
+    def _update_threads(self, state: State) -> State:
+        for update in thread_updates(state, self._checklist.state, self._checklist.pull):
             try:
-                visit.api.graphql(
-                    f"mutation($id: ID!) {{ {name}(input: {{threadId: $id}}) {{ thread {{ id }} }} }}", id=thread.id
-                )
-            except GitHubError as error:  # it takes `contents: write`, which is optional
+                self._forge.resolve_thread(update.thread, is_resolved=update.is_resolved)
+            except ForgeError as error:  # it takes a right that is optional
                 log.info("threads are left as they are: %s", error)
-                return
-            finding.thread_resolved = is_closed
-            visit.note_write("thread", f"{finding.id} {'resolved' if is_closed else 'opened again'}")
+                break
+            state = state.with_finding(update.finding.replace(thread_resolved=update.is_resolved))
+            done = "resolved" if update.is_resolved else "opened again"
+            self.posts.append(Post("thread", f"{update.finding.id} {done}"))
+        return state
 
+    def _conclude_again(self, state: State) -> None:
+        latest = self.checks.latest
+        report = check_reports.renewed_report(latest, state, self._snapshot) if latest else None
+        if report:
+            self._conclude(latest, report)
 
-def conclude(visit: Visit, check_run: Json | None, status: Status) -> None:
-    state, run = visit.state, visit.state.run
-    is_this_head = run is not None and run.head == visit.head
-    config_unsafe = run.config_unsafe if run and is_this_head else visit.config_file.unsafe
-    facts = (
-        [checklist.headline(state).partition(",")[0]]
-        if status != "superseded"
-        else ["a newer commit is reviewed instead"]
-    )
-    if run and is_this_head and status in ("partial", "failed", "stopped") and run.files:
-        facts.append(f"{run.files_reviewed} of {counted(run.files, 'file')} reviewed")
-    facts += ["accepted by a maintainer"] * (state.accepted_head == visit.head)
-    facts += ["checkrein.yml needs mending"] * config_unsafe
-    summary = visit.handled.report = checklist.report(state, visit.repo_url, overflow="see below")
-    verdict = conclusion(status, state, visit.head, visit.config.fail_on, config_unsafe)
-    title, text = f"{status.capitalize()}: {', '.join(facts)}", checklist.left_out(state, summary, visit.repo_url)
-    visit.checks.conclude(check_run, verdict, title, summary, text)
-    visit.handled.posts += [("check run", f"{title} ({verdict})")] * bool(check_run)
+    def _conclude(self, check_run: CheckRun | None, report: CheckReport) -> None:
+        if check_run:
+            self.checks.conclude(check_run, report)
+            self._note_check_run(report)
 
+    def _attempt(
+        self, step: Callable[[State], State], state: State, failure: str, setback: Setback | None = None
+    ) -> State:
+        """If this step will never succeed, the run says so, and the next step still gets its turn."""
+        try:
+            return step(state)
+        except ForgeError as error:
+            if error.is_transient and self._runtime.will_retry():
+                raise
+            log.warning("%s: %s", failure, error)
+            assert state.run
+            state = state.replace(run=runs.with_notes(state.run, f"{failure}: {error}."))
+            return runs.set_back(state, setback) if setback else state
 
-def conclude_again(visit: Visit) -> None:
-    """After a dismissal or an acceptance: the head's newest check run, under the status that it had."""
-    run, state = visit.state.run, visit.state
-    if latest := next(reversed(visit.checks.ours), None):
-        if run and run.head == visit.head and status_of(latest) != "skipped":
-            conclude(visit, latest, run.status)
-        elif state.accepted_head == visit.head:
-            conclude(visit, latest, "skipped" if status_of(latest) == "skipped" else "failed")
+    def _note_check_run(self, report: CheckReport) -> None:
+        self.posts.append(Post("check run", f"{report.title} ({report.conclusion})"))
+
+    def _keep_posts(self) -> None:
+        if self.posts:
+            self._runtime.journal.keep(POSTED, Posted(posts=self.posts))
+
+    def _handled(self, ending: Ending, state: State, report: str) -> Handled:
+        return Handled(ending, report=report, state=state, fail_on=self._snapshot.config.fail_on, posts=self.posts)

@@ -1,164 +1,140 @@
-"""Reviews a pull request's head, and posts the review, the threads, the checklist, and last the check run."""
+"""Reviews a pull request's head. Whatever goes wrong, it ends with a run that says so."""
 
 import contextlib
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from bot.agent import ModelSetupError, Outcome
+from bot.agent import ModelSetupError
 from bot.code.source import SourceError
-from bot.concurrency import meanwhile
-from bot.github.api import GitHubError, Json
-from bot.github.events import Request
-from bot.github.repo_config import check_proposed
-from bot.github.visit import Visit
-from bot.pulls import publish
+from bot.concurrency import both, parallel_map
+from bot.pulls import runs
 from bot.pulls.background import context_of
-from bot.review.pipeline import Assignment, review
-from bot.review.planning.scope import Mode
-from bot.review.state import Run, State
+from bot.pulls.checklist.merging import merge
+from bot.pulls.checkpoints import FINISHED, STARTED, Finished, Started
+from bot.pulls.forge import ForgeError
+from bot.pulls.handled import Ending, FollowUp
+from bot.pulls.paid_work import PaidWork
+from bot.pulls.publish import Publisher
+from bot.pulls.repo_config import check_proposed
+from bot.pulls.request import ReviewRequest
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+from bot.review import pipeline
+from bot.review.assignment import Assignment
+from bot.review.state import Run, State, Tally
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Wish:
-    mode: Mode = "new"
-    focus: str = ""
+class Reviewed:
+    state: State  # its `run` is this review's
+    follow_up: FollowUp | None = None  # goes on with a review that an outage cut short
 
 
-def review_head(request: Request, visit: Visit, wish: Wish) -> None:
-    journal, key = visit.host.journal, visit.host.key
-    visit.continues_usd = request.spent_usd
-    visit.begin()
-    # Both are kept, so that a failure to post never pays for the model again, and a tick made meanwhile is seen.
-    if start := journal.recall("start"):
-        visit.state, visit.baseline = State.model_validate(start["state"]), State.model_validate(start["baseline"])
-        wish = Wish(**start["wish"])
+def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> Reviewed:
+    snapshot = work.snapshot
+    journal = work.runtime.journal
+    work.begin()
+    if not snapshot.started:
+        journal.keep(STARTED, Started(state=state, baseline=snapshot.saved.state, wish=asked))
+
+    finished = journal.recall(FINISHED)
+    if finished:
+        publisher.checks.start()
     else:
-        journal.keep("start", {"state": _json(visit.state), "baseline": _json(visit.baseline), "wish": vars(wish)})
-    check_run = _start(visit)
-    if not (result := journal.recall("result")):
-        goes_on_after = _review(visit, wish)
-        journal.keep("result", result := {"state": _json(visit.state), "goes_on_after": goes_on_after})
-    visit.state = State.model_validate(result["state"])
-    assert visit.state.run
-    visit.state.run.key, visit.handled.cost_usd = key, visit.state.run.cost_usd
-    _publish(visit, check_run)
-    visit.handled.status, visit.handled.reviewed = visit.state.run.status, True
-    if result["goes_on_after"] and visit.state.run.status in ("partial", "failed"):
-        again: Json = {"kind": "continued", "head": visit.head, "comment": None, "tries": request.tries + 1}
-        again |= {"focus": wish.focus, "spent_usd": request.spent_usd + visit.handled.cost_usd}
-        visit.handled.follow_up = request.model_copy(update=again), result["goes_on_after"]
+        both(publisher.checks.start, partial(_read_ahead, work))
+        finished = _review(asked, state, work, publisher)
+        journal.keep(FINISHED, finished)
+
+    assert finished.state.run
+    state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key))
+    if snapshot.started:  # people have had time to tick since the first try
+        state = merge(state, snapshot.started.baseline, snapshot.saved)
+    return Reviewed(state, _follow_up(finished, asked, work))
 
 
-def give_up(visit: Visit, reason: str) -> None:
-    """Says on the pull request that its review cannot be done."""
-    visit.state.spent_usd = max(visit.state.spent_usd, visit.host.journal.spent_on_pull() + visit.host.journal.spent())
-    visit.state.run = _failed_run(visit, reason)
-    visit.state.run.cost_usd = visit.handled.cost_usd = visit.host.journal.spent()
-    _publish(visit, visit.checks.start(visit.host.key))
-    visit.handled.status, visit.handled.reviewed = "failed", True
+def failed_run(snapshot: Snapshot, runtime: Runtime, reason: str) -> Run:
+    budget_usd = runtime.limits_of(snapshot.config).budget.usd
+    tally = Tally(head=snapshot.head, files=snapshot.pull.changed_files, budget_usd=budget_usd)
+    run = runs.run_without_review(Ending.FAILED, tally, f"{reason} `/review` tries again.")
+    return run.replace(base_branch=snapshot.pull.base_branch, config_unsafe=snapshot.config_file.unsafe)
 
 
-def _json(state: State) -> Json:
-    return state.model_dump(exclude_defaults=True)
+def _read_ahead(work: PaidWork) -> None:
+    """Makes the reads that every review needs, side by side. The source keeps the answers."""
+    source = work.source
+    commits = (work.snapshot.head, work.snapshot.tip)
+    with contextlib.suppress(SourceError):  # the review meets it again, and says so
+        both(source.compare, lambda: parallel_map(source.tree, commits))
 
 
-def _start(visit: Visit) -> Json | None:
-    """Starts the check run, while the reads that every review needs are under way."""
-
-    def read_ahead(commit: str | None) -> None:
-        with contextlib.suppress(SourceError):  # the review meets it again, and says so
-            visit.source.tree(commit) if commit else visit.source.compare()
-
-    reads = [] if visit.host.journal.recall("result") else [None, visit.head, visit.tip]
-    return meanwhile(lambda: visit.checks.start(visit.host.key), *(partial(read_ahead, each) for each in reads))
-
-
-def _review(visit: Visit, wish: Wish) -> float | None:
-    """Replaces the visit's state with the review's. If an outage cut it short, returns the seconds until it goes on."""
-    config_file, by_outage, limited_for = visit.config_file, False, 0.0
+def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> Finished:
+    snapshot = work.snapshot
+    config_file = snapshot.config_file
+    outage_seconds = None  # how long an outage is known to last at least; None if there was none
     try:
-        config_file = check_proposed(visit.source, config_file)
-        context = context_of(visit.pull, visit.access, visit.checks.failing(), wish.focus)
-        assignment = Assignment(visit.source, visit.tip, context, visit.state, wish.mode)
-        visit.state = review(assignment, visit.reviewer, visit.hold_allowance)
-        by_outage = any(result.outcome == Outcome.UNAVAILABLE for result in visit.reviewer.results)
-    except SourceError as error:
-        visit.state.run, by_outage = _failed_run(visit, f"The change could not be read: {error}."), error.is_transient
-        limited_for = error.retry_after or 0
-    except ModelSetupError as error:
-        log.error("%s", error)
-        visit.state.run = _failed_run(visit, "The model is not set up. `checkrein doctor` tells the operator why.")
-    except GitHubError as error:
-        if error.is_transient and not visit.host.last_try:
+        config_file = check_proposed(work.source, config_file)
+        context = context_of(snapshot, asked.focus)
+        assignment = Assignment(work.source, snapshot.tip, context, state=state, mode=asked.mode)
+        plan = pipeline.make_plan(assignment, work.reviewer())
+        if plan.needs_the_model:
+            state = work.pay_in_advance(state, publisher.save)
+        review = pipeline.carry_out(plan, state, work.reviewer())
+        state = review.state
+        run = runs.run_of(review)
+        if review.met_an_outage:
+            outage_seconds = 0.0
+    except Exception as error:
+        if isinstance(error, ForgeError) and error.is_transient and work.runtime.will_retry():
             raise
-        visit.state.run = _failed_run(visit, f"The review could not start: {error}.")
-    except Exception as error:  # a job's edge: whatever went wrong, the pull request must hear of it
-        log.exception("the review failed")
-        visit.state.run = _failed_run(
-            visit, f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
-        )
-    visit.settle()
-    run = visit.state.run
-    assert run
-    run.base_branch, run.config_unsafe, run.cost_usd = (
-        visit.pull.base_branch,
-        config_file.unsafe,
-        visit.handled.cost_usd,
-    )
-    run.notes += [visit.host.mask(problem)[:1000] for problem in config_file.problems]
-    if not (by_outage and visit.host.continue_after and run.status in ("partial", "failed")) or visit.state.paused:
-        return None
-    seconds = max(visit.host.continue_after, limited_for)
+        run = failed_run(snapshot, work.runtime, reason_for(error))
+        if isinstance(error, SourceError) and error.is_transient:
+            outage_seconds = error.retry_after or 0
+
+    run = run.replace(base_branch=snapshot.pull.base_branch, config_unsafe=config_file.unsafe, cost_usd=work.cost_usd)
+    run = runs.with_notes(run, *map(work.runtime.mask, config_file.problems))
+    return _finished(work.settle(state), run, outage_seconds, work)
+
+
+def reason_for(error: Exception) -> str:
+    """A sentence that may be posted. What only the operator may see goes to the log."""
+    match error:
+        case SourceError():
+            return f"The change could not be read: {error}."
+        case ForgeError():
+            return f"The review could not start: {error}."
+        case ModelSetupError():
+            log.error("%s", error)
+            return "The model is not set up. `checkrein doctor` tells the operator why."
+    log.error("the job failed", exc_info=error)
+    return f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
+
+
+def _finished(state: State, run: Run, outage_seconds: float | None, work: PaidWork) -> Finished:
+    """If an outage left the review unfinished, and the runtime can go on later, the run says when."""
+    pause = work.runtime.continue_after(work.request)
+    if outage_seconds is None or pause is None or not run.can_go_on or state.paused:
+        return Finished(state=state.replace(run=run), goes_on_after=None)
+    seconds = max(pause, outage_seconds)
     when = datetime.now(UTC) + timedelta(seconds=seconds)
-    run.notes.append(f"The review goes on by itself at about {when:%H:%M} UTC.")
-    return seconds
+    run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
+    return Finished(state=state.replace(run=run), goes_on_after=seconds)
 
 
-def _failed_run(visit: Visit, reason: str) -> Run:
-    return Run(
-        status="failed",
-        head=visit.head,
-        base_branch=visit.pull.base_branch,
-        files=visit.pull.changed_files,
-        budget_usd=min(visit.host.settings.max_budget_usd, visit.config.max_budget_usd or float("inf")),
-        notes=[f"{reason} `/review` tries again."],
-        config_unsafe=visit.config_file.unsafe,
-    )
-
-
-def _publish(visit: Visit, check_run: Json | None) -> None:
-    run = visit.state.run
-    assert run
-    with _unless_refused(visit, "The pull request could not be read again"):
-        visit.refresh()
-    if visit.pull.head != visit.head:
-        run.status, run.unreviewed, run.refuted = "superseded", [], []
-        run.files_reviewed = run.files = 0
-    else:
-        with _unless_refused(visit, "The inline comments could not be posted"):
-            publish.announce(visit)
-        visit.state.mark_announced()
-    publish.update_threads(visit)
-    with _unless_refused(visit, "The checklist could not be posted", fails=not check_run):
-        visit.save()
-    publish.conclude(visit, check_run, run.status)
-
-
-@contextlib.contextmanager
-def _unless_refused(visit: Visit, note: str, fails: bool = False) -> Iterator[None]:
-    """Goes on with the next write if this one will never succeed."""
-    try:
-        yield
-    except GitHubError as error:
-        if error.is_transient and not visit.host.last_try:
-            raise
-        assert visit.state.run
-        log.warning("%s: %s", note, error)
-        visit.state.run.notes.append(f"{note}: {error}.")
-        if fails:
-            visit.state.run.status = "failed"
+def _follow_up(finished: Finished, asked: ReviewRequest, work: PaidWork) -> FollowUp | None:
+    run = finished.state.run
+    if not finished.goes_on_after or not run:
+        return None
+    request = work.request
+    continued = {
+        "kind": "continued",
+        "head": run.head,
+        "comment": None,
+        "tries": request.tries + 1,
+        "focus": asked.focus,
+        "spent_usd": request.spent_usd + run.cost_usd,
+    }
+    return FollowUp(request.model_copy(update=continued), finished.goes_on_after)

@@ -1,54 +1,107 @@
-"""What differs between the places that handle a request: the server, the Action and the terminal."""
+"""What differs between the three places that handle a request: the server, the Action and the terminal."""
 
 import threading
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from bot.agent import Event, Model
-from bot.github.events import Request
+from bot.agent import Model
 from bot.masking import Masker
+from bot.pulls.request import Request, ReviewRequest
 from bot.review.config.keys import Config
-from bot.review.reviewer import Journal
-from bot.review.state import State, Status
+from bot.review.journal import Journal
+from bot.review.limits import Limits, limits_of
+from bot.review.reviewer import Observer
 from bot.settings import Settings
+
+CONTINUE_AFTER = (120, 600, 1800)  # seconds until a review that an outage stopped goes on, for each try
 
 
 @dataclass(frozen=True)
 class News:
-    """What the server has received for the pull request since this job."""
+    """What a server has received for the pull request since this job."""
 
     stop: bool = False
     last_move: int = 0  # grows with each push and closing
 
 
-@dataclass(frozen=True)
-class Host:
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """What all three share. By itself it handles one event once, and remembers nothing outside the pull request."""
+
     settings: Settings
     defaults: Config
     mask: Masker
-    model: Callable[[], Model]
-    key: str  # marks this job's writes, so that a second try finds them
+    model: Callable[[], Model]  # raises `ModelSetupError`
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # marks this job's writes, so that a retry finds them
     journal: Journal = field(default_factory=Journal)
-    news: Callable[[], News] | None = None  # None: no server, so a review polls GitHub and pays in advance
-    catches_up: bool = False  # other events may have been dropped
-    repeats: bool = False  # an earlier try of this job may have written already
-    last_try: bool = True  # post what can be posted, since nobody will try again
-    continue_after: float | None = None  # seconds, if a review that an outage stops may go on by itself
-    over_config: Mapping[str, Any] = field(default_factory=dict)  # the terminal's flags
     abandon: threading.Event = field(default_factory=threading.Event)
-    watch: Callable[[str, Event], None] = lambda conversation, event: None
+    observer: Observer = lambda conversation, event: None
+    is_retry: bool = False  # an earlier try of this job may have written already
+
+    # With a database, the spending is recorded there, and later events arrive as news. Without one, a run pays in
+    # advance in the checklist and polls the forge.
+    has_database: ClassVar[bool] = False
+    # Whether other events may have been dropped, so that this run must do their work too.
+    catches_up: ClassVar[bool] = False
+
+    def with_flags(self, config: Config) -> Config:
+        return config
+
+    def limits_of(self, config: Config) -> Limits:
+        return limits_of(self.settings, config)
+
+    def review_asked_for(self) -> ReviewRequest | None:
+        """A review that whoever started this run wants, whatever the request."""
+        return None
+
+    def news(self) -> News:
+        return News()
+
+    def will_retry(self) -> bool:
+        """Whether the job is tried again if the forge is out. If not, it posts what it can."""
+        return False
+
+    def continue_after(self, request: Request) -> float | None:
+        """The seconds until a review that an outage stopped goes on by itself, if it does."""
+        return None
 
 
-@dataclass
-class Handled:
-    status: Status = "skipped"
-    reason: str = ""  # why there was no review
-    reviewed: bool = False
-    state: State | None = None
-    report: str = ""  # Markdown
-    cost_usd: float = 0
-    blocked: bool = False  # an open finding is at or above `fail_on`
-    fail_on_set: bool = False
-    posts: list[tuple[str, str]] = field(default_factory=list)  # kind and text
-    follow_up: tuple[Request, float] | None = None  # a request to handle after so many seconds
+@dataclass(frozen=True, kw_only=True)
+class ServerRuntime(Runtime):
+    read_news: Callable[[], News]
+    has_tries_left: bool
+
+    has_database = True
+
+    def news(self) -> News:
+        return self.read_news()
+
+    def will_retry(self) -> bool:
+        return self.has_tries_left
+
+    def continue_after(self, request: Request) -> float | None:
+        return CONTINUE_AFTER[request.tries] if request.tries < len(CONTINUE_AFTER) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionRuntime(Runtime):
+    """GitHub keeps one waiting run of a workflow and drops the rest. A retry is a press of the job's "Re-run"."""
+
+    catches_up = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TerminalRuntime(Runtime):
+    config_flags: Mapping[str, Any] = field(default_factory=dict)  # values that win over the config's keys
+    limit_flags: Mapping[str, str] = field(default_factory=dict)  # the names of the flags that replaced settings
+
+    def with_flags(self, config: Config) -> Config:
+        return config.model_copy(update=self.config_flags)
+
+    def limits_of(self, config: Config) -> Limits:
+        return limits_of(self.settings, config, self.limit_flags)
+
+    def review_asked_for(self) -> ReviewRequest:
+        return ReviewRequest(mode="again")

@@ -3,85 +3,117 @@
 from dataclasses import dataclass
 
 from bot.code.globs import Globs
-from bot.github.events import Request
-from bot.github.visit import Visit
+from bot.pulls.pull import Pull
+from bot.pulls.request import Request
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+from bot.review.config.keys import Config
+from bot.review.state import State
 
 
 @dataclass(frozen=True)
 class Skip:
     reason: str
-    passes: bool = False  # even with `fail_on`
+    is_exempt: bool = False  # the head needs no review, so it passes even with `fail_on`
     advice: str = "A maintainer can comment `/review` to start it."
 
 
-def wants_review(request: Request, visit: Visit) -> bool:
+def wants_review(request: Request, snapshot: Snapshot, state: State, runtime: Runtime) -> bool:
     """Whether there is a head to look at. `skip_reason` may still turn it down."""
-    pull, state, run = visit.pull, visit.state, visit.state.run
+    pull = snapshot.pull
+    run = state.run_at(pull.head)
     if not pull.is_open:
         return False
     if request.kind == "reopened":
         return True
     if request.kind == "continued":
-        return bool(
-            run and run.head == pull.head == request.head and run.status in ("partial", "failed") and not state.paused
-        )
-    is_unfinished = bool(run and run.head == pull.head and run.status in ("partial", "failed", "stopped"))
-    if visit.host.catches_up and visit.host.repeats and is_unfinished:  # someone pressed the job's "Re-run"
+        return run is not None and run.can_go_on and request.head == pull.head and not state.paused
+
+    is_unfinished = run is not None and run.status in ("partial", "failed", "stopped")
+    if is_unfinished and runtime.catches_up and runtime.is_retry:  # someone pressed the job's "Re-run"
         return True
-    if is_settled(visit):
+    if is_settled(pull, state):
         return False
-    if request.kind == "pushed":  # in a burst, the newest push's own job has the longest left to wait
-        return request.head == pull.head or not (visit.host.news and visit.host.news().last_move)
+    if request.kind == "pushed":
+        # In a burst of pushes, the newest one's own job does the review: it has the longest left to wait.
+        return request.head == pull.head or not runtime.news().last_move
+    if _asks_anew(request, snapshot.config):
+        return True
     # A failed review is not tried again for just any event, since anyone can cause one.
-    return _asks_anew(request, visit) or (visit.host.catches_up and not (is_unfinished and _is_this_change(visit)))
+    has_failed = is_unfinished and _last_run_saw_this_change(pull, state)
+    return runtime.catches_up and not has_failed
 
 
-def _asks_anew(request: Request, visit: Visit) -> bool:
-    lifts_a_skip = request.kind == "unlabeled" and _has_skip_label([request.label], visit)
-    return request.kind in ("opened", "reopened") or lifts_a_skip
+def is_settled(pull: Pull, state: State) -> bool:
+    """Whether the head has had its review, or was accepted without one."""
+    if state.accepted_head == pull.head:
+        return True
+    has_result = state.run is not None and state.run.status not in ("failed", "superseded")
+    return has_result and _last_run_saw_this_change(pull, state)
 
 
-def _is_this_change(visit: Visit) -> bool:
-    run = visit.state.run
-    return bool(run and (run.head, run.base_branch) == (visit.pull.head, visit.pull.base_branch))
-
-
-def is_settled(visit: Visit) -> bool:
-    pull, run = visit.pull, visit.state.run
-    is_reviewed = run and _is_this_change(visit) and run.status not in ("failed", "superseded")
-    return bool(is_reviewed) or visit.state.accepted_head == pull.head
-
-
-def skip_reason(request: Request, visit: Visit) -> Skip | None:
-    pull, config, run = visit.pull, visit.config, visit.state.run
+def skip_reason(request: Request, snapshot: Snapshot, state: State) -> Skip | None:
+    """The first rule that turns an unasked review down."""
+    pull = snapshot.pull
+    config = snapshot.config
     if request.kind == "continued":
         return None
-    author = (pull.author or "").lower()
-    if {author, author.removesuffix("[bot]")} & {name.lower().removeprefix("@") for name in config.skip_authors}:
-        return Skip("its author is in `skip_authors`", passes=True)
-    is_push = request.kind == "pushed" or (run is not None and not _asks_anew(request, visit))
+    if _is_listed(pull.author, config.skip_authors):
+        return Skip("its author is in `skip_authors`", is_exempt=True)
     rules = {
-        "reviews are paused until `/review resume`": visit.state.paused,
+        "reviews are paused until `/review resume`": state.paused,
         "`auto` is off": not config.auto,
         "it is a draft": pull.is_draft and not config.drafts,
-        "it has a label in `skip_labels`": _has_skip_label(pull.labels, visit),
-        "its branch is in `skip_branches`": _matches(pull.head_branch, config.skip_branches),
-        "its base is in `skip_base_branches`": _matches(pull.base_branch, config.skip_base_branches),
-        "`on_push` is off": is_push and not config.on_push and not (run and run.status == "superseded"),
+        "it has a label in `skip_labels`": _has_skip_label(pull.labels, config),
+        "its branch is in `skip_branches`": _branch_matches(pull.head_branch, config.skip_branches),
+        "its base is in `skip_base_branches`": _branch_matches(pull.base_branch, config.skip_base_branches),
+        "`on_push` is off": not config.on_push and _follows_a_push(request, state, config),
     }
-    if reason := next((reason for reason, applies in rules.items() if applies), None):
-        return Skip(reason)
-    if pull.may_be_by_outsider and not config.outside_contributors and not visit.access.can_write(pull.author):
+    for reason, applies in rules.items():
+        if applies:
+            return Skip(reason)
+    if pull.may_be_by_outsider and not config.outside_contributors and pull.author not in snapshot.maintainers:
         return Skip("it comes from an outsider's fork" if pull.is_fork else "its author has no write access")
     return None
 
 
-def _has_skip_label(labels: list[str], visit: Visit) -> bool:
-    return bool(set(map(str.lower, labels)) & set(map(str.lower, visit.config.skip_labels)))
+def _asks_anew(request: Request, config: Config) -> bool:
+    if request.kind == "unlabeled":
+        return _has_skip_label([request.label], config)
+    return request.kind in ("opened", "reopened")
 
 
-def _matches(branch: str, patterns: list[str]) -> bool:
-    """From the start of the name: `main` is not `fix/main`."""
-    return branch in patterns or branch in Globs(
-        f"!/{p[1:]}" if p.startswith("!") else f"/{p.lstrip('/')}" for p in patterns
-    )
+def _follows_a_push(request: Request, state: State, config: Config) -> bool:
+    if state.run and state.run.status == "superseded":  # the review before it never came to an end
+        return False
+    if request.kind == "pushed":
+        return True
+    return state.run is not None and not _asks_anew(request, config)  # the Action catches up on a push
+
+
+def _last_run_saw_this_change(pull: Pull, state: State) -> bool:
+    run = state.run_at(pull.head)
+    return run is not None and run.base_branch == pull.base_branch
+
+
+def _is_listed(login: str | None, names: list[str]) -> bool:
+    """People leave out a bot's suffix, and put an @ in front."""
+    author = (login or "").lower()
+    listed = {name.lower().removeprefix("@") for name in names}
+    return author in listed or author.removesuffix("[bot]") in listed
+
+
+def _has_skip_label(labels: list[str], config: Config) -> bool:
+    skipped = {label.lower() for label in config.skip_labels}
+    return any(label.lower() in skipped for label in labels)
+
+
+def _branch_matches(branch: str, patterns: list[str]) -> bool:
+    return branch in patterns or branch in Globs(map(_from_the_start, patterns))
+
+
+def _from_the_start(pattern: str) -> str:
+    """`main` is not `fix/main`."""
+    if pattern.startswith("!"):
+        return f"!/{pattern[1:]}"
+    return f"/{pattern.lstrip('/')}"

@@ -3,54 +3,70 @@
 import logging
 import threading
 import time
-from typing import Literal
 
-from bot.github.access import Access
-from bot.github.api import Api, GitHubError
-from bot.github.pull import Pull, read_latest
 from bot.pulls.commands.parse import commands_in
-from bot.pulls.runtime import Host
+from bot.pulls.forge import Forge, ForgeError, Glimpse
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
 
-SHORTEST_POLL = 5  # seconds; the gap grows with the review's age, to spare the rate limit
+SHORTEST_POLL = 5  # seconds
+POLL_SHARE = 1 / 20  # of the review's age: the gap between polls grows, to spare the rate limit
 log = logging.getLogger(__name__)
 
 
 class Watch:
-    def __init__(self, api: Api, host: Host, pull: Pull, head: str, access: Access) -> None:
-        self._api, self._host, self._pull, self._head, self._access = api, host, pull, head, access
+    def __init__(self, snapshot: Snapshot, forge: Forge, runtime: Runtime) -> None:
+        self._snapshot = snapshot
+        self._forge = forge
+        self._runtime = runtime
         self._lock = threading.Lock()
-        self._started = self._looked = time.monotonic()
+        self._started_at = time.monotonic()
+        self._looked_at = self._started_at
         self._last_move = 0
-        self.reason: Literal["stopped", "superseded"] | None = "superseded" if pull.head != head else None
+        has_closed = snapshot.begun is not None and snapshot.begun.open and not snapshot.pull.is_open
+        self._must_stop = has_closed or snapshot.pull.head != snapshot.head
 
-    def __call__(self) -> bool:
+    def stop(self) -> None:
+        self._must_stop = True
+
+    def should_stop(self) -> bool:
+        """Every conversation asks this between its steps."""
         with self._lock:
-            if self._host.news:
-                news = self._host.news()
-                if news.stop:
-                    self.reason = self.reason or "stopped"
-                is_due, self._last_move = news.last_move > self._last_move, news.last_move
-            else:
-                is_due = time.monotonic() - self._looked > max(SHORTEST_POLL, (self._looked - self._started) / 20)
-            if is_due and not self.reason:
+            is_worth_a_look = self._has_news() if self._runtime.has_database else self._is_time_to_poll()
+            if is_worth_a_look and not self._must_stop:
                 self._look()
-            return bool(self.reason)
+            return self._must_stop
+
+    def _has_news(self) -> bool:
+        news = self._runtime.news()
+        if news.stop:
+            self.stop()
+        has_moved = news.last_move > self._last_move
+        self._last_move = news.last_move
+        return has_moved
+
+    def _is_time_to_poll(self) -> bool:
+        gap = max(SHORTEST_POLL, (self._looked_at - self._started_at) * POLL_SHARE)
+        return time.monotonic() - self._looked_at > gap
 
     def _look(self) -> None:
-        """Events come in any order, so only GitHub can say whether the head has really moved."""
-        self._looked, newest_known = time.monotonic(), max((comment.id for comment in self._pull.comments), default=0)
+        """Events come in any order, so only the forge can say whether the head has really moved."""
+        self._looked_at = time.monotonic()
+        pull = self._snapshot.pull
         try:
-            head, is_open, comments = read_latest(self._api, self._pull.repo, self._pull.number)
-            stoppers = [
-                comment.author
-                for comment in comments
-                if comment.id > newest_known
-                and not comment.is_by_bot
-                and any(command.verb == "stop" for command in commands_in(comment.body))
-            ]
-            if head != self._head:
-                self.reason = "superseded"
-            elif (self._pull.is_open and not is_open) or any(map(self._access.can_write, stoppers)):
-                self.reason = "stopped"
-        except GitHubError as error:
+            now = self._forge.glimpse(pull.number)
+            has_closed = pull.is_open and not now.is_open
+            if now.head != self._snapshot.head or has_closed or self._holds_a_stop(now):
+                self.stop()
+        except ForgeError as error:
             log.info("could not look for news: %s", error)
+
+    def _holds_a_stop(self, now: Glimpse) -> bool:
+        newest_known = max((comment.id for comment in self._snapshot.pull.comments), default=0)
+        for comment in now.newest_comments:
+            if comment.id <= newest_known or comment.is_by_bot:
+                continue
+            says_stop = any(command.verb == "stop" for command in commands_in(comment.body))
+            if says_stop and self._snapshot.may_command(comment.author):
+                return True
+        return False

@@ -11,7 +11,7 @@ LineNumber = Annotated[int, Field(ge=1, le=100_000_000)]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     def replace(self, **changes: object) -> Self:
         """A copy with these fields changed."""

@@ -1,87 +1,98 @@
-"""Turns what the conversations came to into the pull request's next state."""
+"""What a review came to. These are facts: `pulls/gate.py` decides what status they amount to."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from bot.agent import Outcome
-from bot.code.change import Change
 from bot.masking import one_line
 from bot.review.findings.finding import Finding, worst_first
-from bot.review.planning.coverage import TOO_MUCH_AT_ONCE
+from bot.review.limits import Limits
+from bot.review.planning.coverage import TOO_MUCH_AT_ONCE, coverage_after
+from bot.review.planning.plan import Plan
 from bot.review.planning.schedule import PartResult
-from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
-from bot.review.state import MAX_SUMMARY, Gap, Refuted, Run, State, Status
+from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Tally
 
 
-def add_findings(state: State, found: Sequence[Finding], change: Change) -> None:
-    """Gives each new finding its id. A repeat is dropped, and one that matches a fixed finding reopens it."""
-    for new in worst_first(found):
-        if any(new.repeats(known) for known in state.findings):
-            continue
-        place = new.place
-        if fixed := next((f for f in state.findings if f.status == "fixed" and f.place.overlaps(place)), None):
-            fixed.reopen()
-            fixed.severity, fixed.risk, fixed.detail, fixed.place = new.severity, new.risk, new.detail, place
-            fixed.verified, fixed.upheld_at = new.verified, change.head
-            continue
-        state.last_number += 1
-        new.number, new.upheld_at = state.last_number, change.head
-        new.anchor = change.anchor(place.path, place.side, place.line, place.end_line)
-        new.one_click = new.one_click and new.anchor == (place.line, place.end_line)
-        state.findings.append(new)
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    state: State  # with this review's findings, coverage and summary; its `run` is still the one before
+    tally: Tally
+    parts: Sequence[PartResult]
+    refuted: Sequence[Finding]
+    met_an_outage: bool  # of the model, in any conversation
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.tally.files_reviewed < self.tally.files
 
 
-def record_summary(state: State, results: Sequence[PartResult], reviewer: Reviewer) -> None:
-    if results and results[0].closing_text:
-        state.summary = one_line(reviewer.mask(results[0].closing_text), MAX_SUMMARY)
-
-
-def describe_run(change: Change, results: Sequence[PartResult], refuted: Sequence[Finding], reviewer: Reviewer) -> Run:
-    gaps = {file.path: file.unreadable for file in change.reviewable if file.unreadable}
-    for result in filter(lambda result: result.outcome != Outcome.DONE, results):
-        reason, hunks = reviewer.explain(result.outcome, result.reason), result.part.hunks
-        if len(hunks) == 1 and result.outcome in TOO_MUCH_AT_ONCE and result.turns:
-            reason = f"the hunk at line {hunks[0].new_start} could not be finished even alone: {reason}"
-        gaps = dict.fromkeys(result.part.paths, reason) | gaps
+def report(
+    state: State, *, plan: Plan, results: Sequence[PartResult], refuted: Sequence[Finding], reviewer: Reviewer
+) -> Review:
+    change = plan.change
+    gaps = _gaps(plan, results, reviewer.limits)
+    is_all_reviewed = plan.scope.everything and not gaps and not change.unlisted
+    state = state.replace(
+        coverage=coverage_after(state.coverage, change, plan.scope, results),
+        summary=_summary(plan, results, reviewer) or state.summary,
+        # Findings that once did not fit into the checklist stay missing until all of the change is reviewed again.
+        dropped=state.dropped and not is_all_reviewed,
+    )
+    reviewable = {file.path for file in change.reviewable}
     skipped = [Gap(path=file.path, reason=file.skipped) for file in change.files.values() if file.skipped]
-    notes = [f"{change.unlisted} more changed files could not be listed. Split the change."] * bool(change.unlisted)
-    if change.trees["head"].truncated:
-        notes.append("The repository is too large to list whole, so searches for callers missed part of it.")
-    return Run(
-        status=_status(results, has_gaps=bool(gaps or change.unlisted)),
+    tally = Tally(
         head=change.head,
-        files=len({file.path for file in change.reviewable} | set(gaps)) + change.unlisted,
-        files_reviewed=sum(file.path not in gaps for file in change.reviewable),
+        files=len(reviewable | gaps.keys()) + change.unlisted,
+        files_reviewed=len(reviewable - gaps.keys()),
         turns=sum(result.turns for result in reviewer.results),
         cost_usd=reviewer.budget.spent,
         budget_usd=reviewer.budget.usd,
         unreviewed=[Gap(path=path, reason=reason) for path, reason in sorted(gaps.items())],
         skipped=skipped,
         files_skipped=len(skipped),
-        refuted=[
-            Refuted(path=f.place.path, line=f.place.line, severity=f.severity, risk=f.risk, evidence=f.evidence)
-            for f in worst_first(refuted)
-        ],
-        notes=notes,
+        refuted=[_refuted(finding) for finding in worst_first(refuted)],
+        notes=_notes(state, plan),
+    )
+    met_an_outage = any(result.outcome == Outcome.UNAVAILABLE for result in reviewer.results)
+    return Review(state=state, tally=tally, parts=results, refuted=refuted, met_an_outage=met_an_outage)
+
+
+def _gaps(plan: Plan, results: Sequence[PartResult], limits: Limits) -> dict[str, str]:
+    """The files that were not reviewed to the end, each with the first reason."""
+    gaps = {file.path: file.unreadable for file in plan.change.reviewable if file.unreadable}
+    for result in results:
+        if result.outcome == Outcome.DONE:
+            continue
+        reason = limits.explain(result.outcome, result.reason)
+        hunks = result.part.hunks
+        if len(hunks) == 1 and result.outcome in TOO_MUCH_AT_ONCE and result.turns:
+            reason = f"the hunk at line {hunks[0].new_start} could not be finished even alone: {reason}"
+        for path in result.part.paths:
+            gaps.setdefault(path, reason)
+    return gaps
+
+
+def _summary(plan: Plan, results: Sequence[PartResult], reviewer: Reviewer) -> str:
+    for result in results:
+        if result.part is plan.summarising_part:
+            return one_line(reviewer.mask(result.closing_text), MAX_SUMMARY)
+    return ""
+
+
+def _refuted(finding: Finding) -> Refuted:
+    place = finding.place
+    return Refuted(
+        path=place.path, line=place.line, severity=finding.severity, risk=finding.risk, evidence=finding.evidence
     )
 
 
-def carry_dropped(state: State, run: Run, scope: Scope) -> None:
-    """Open findings that once did not fit keep the review partial, until all of the change is reviewed again."""
-    if scope.everything and run.status == "complete":
-        state.dropped = False
-    elif state.dropped:
-        run.status = "partial" if run.status == "complete" else run.status
-        run.notes.append(
-            "An earlier run had more findings than this comment can hold. `/review full` finds them again."
-        )
-
-
-def _status(results: Sequence[PartResult], has_gaps: bool) -> Status:
-    outcomes = {result.outcome for result in results}
-    if not has_gaps:
-        return "complete"
-    if Outcome.STOPPED in outcomes:
-        return "stopped"
-    came_to_nothing = Outcome.DONE not in outcomes and not any(result.upheld for result in results)
-    return "failed" if came_to_nothing and any(outcome.is_fault for outcome in outcomes) else "partial"
+def _notes(state: State, plan: Plan) -> list[str]:
+    notes = []
+    if plan.change.unlisted:
+        notes.append(f"{plan.change.unlisted} more changed files could not be listed. Split the change.")
+    if plan.change.trees["head"].truncated:
+        notes.append("The repository is too large to list whole, so searches for callers missed part of it.")
+    if state.dropped:
+        notes.append("An earlier run had more findings than this comment can hold. `/review full` finds them again.")
+    return notes

@@ -1,6 +1,7 @@
 """What is remembered of a pull request between runs. docs/state.md describes the format."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
@@ -8,8 +9,9 @@ from bot.review.findings.finding import MAX_REASON, MAX_RISK, Finding, Severity,
 from bot.review.records import Digest, Record, RepoPath, Sha
 
 Status = Literal["complete", "partial", "failed", "skipped", "stopped", "superseded"]
-Sentence = Annotated[str, Field(max_length=1000)]
+MAX_SENTENCE = 1000
 MAX_SUMMARY = 1500
+Sentence = Annotated[str, Field(max_length=MAX_SENTENCE)]
 
 
 class Coverage(Record):
@@ -40,13 +42,10 @@ class Refuted(Record):
     evidence: str = Field(max_length=MAX_REASON)
 
 
-class Run(Record):
-    """How the last run went."""
+class Tally(Record):
+    """What a run covered and what it cost."""
 
-    key: str = Field("", max_length=200)
-    status: Status
     head: Sha
-    base_branch: str = Field("", max_length=1000)
     files: NonNegativeInt = 0
     files_reviewed: NonNegativeInt = 0
     turns: NonNegativeInt = 0
@@ -57,7 +56,20 @@ class Run(Record):
     files_skipped: NonNegativeInt = 0  # the stored list may be cut
     refuted: list[Refuted] = []
     notes: list[Sentence] = []
-    config_unsafe: bool = False
+
+
+class Run(Tally):
+    """How the last run went. `pulls/gate.py` decides its status."""
+
+    status: Status
+    key: str = Field("", max_length=200)  # of the job that made it
+    base_branch: str = Field("", max_length=1000)
+    config_unsafe: bool = False  # what the config meant for `fail_on` was unknown
+
+    @property
+    def can_go_on(self) -> bool:
+        """It left work undone, and nobody asked for that."""
+        return self.status in ("partial", "failed")
 
 
 class State(Record):
@@ -78,18 +90,24 @@ class State(Record):
     def open_findings(self) -> list[Finding]:
         return worst_first(finding for finding in self.findings if finding.status == "open" and finding.announced)
 
-    def finding(self, id_: str) -> Finding | None:
-        return next((finding for finding in self.findings if finding.id == id_ and finding.announced), None)
-
     @property
     def to_announce(self) -> list[Finding]:
-        """Not what a superseded run held back, until a review of this head has looked at it again."""
+        """The last run's new findings. What a superseded run held back waits until a review has looked at it again."""
         head = self.run.head if self.run else None
         return worst_first(finding for finding in self.findings if not finding.announced and finding.upheld_at == head)
 
-    def mark_announced(self) -> None:
-        for finding in self.to_announce:
-            finding.announced = True
+    def finding(self, id_: str) -> Finding | None:
+        """The posted finding with this id."""
+        return next((finding for finding in self.findings if finding.id == id_ and finding.announced), None)
 
-    def blocks(self, fail_on: Severity | None) -> bool:
-        return any(finding.is_at_least(fail_on) for finding in self.open_findings)
+    def run_at(self, head: str) -> Run | None:
+        """The last run, if it reviewed this commit."""
+        return self.run if self.run and self.run.head == head else None
+
+    def with_findings(self, changed: Iterable[Finding]) -> Self:
+        """Each of these takes the place of the finding with its number."""
+        by_number = {finding.number: finding for finding in changed}
+        return self.replace(findings=[by_number.get(finding.number, finding) for finding in self.findings])
+
+    def with_finding(self, changed: Finding) -> Self:
+        return self.with_findings([changed])

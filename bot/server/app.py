@@ -9,7 +9,7 @@ from bot.agent import PriceTable
 from bot.agent.providers import model_id
 from bot.data_folder import private_folder
 from bot.logs import configure_logging
-from bot.review.reviewer import default_config
+from bot.review.from_settings import default_config
 from bot.server.credentials import Credentials
 from bot.server.database import Database
 from bot.server.disk import THROW_AWAY_DISK_REMEDY, throw_away_disk_warning

@@ -15,7 +15,7 @@ from bot.github.app.auth import app_api
 from bot.logs import configure_logging
 from bot.masking import Masker
 from bot.review.config.keys import Config
-from bot.review.reviewer import connect_model, default_config
+from bot.review.from_settings import connect_model, default_config
 from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server_settings
 
 # These files lie in the data folder until the App exists.

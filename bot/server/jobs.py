@@ -8,21 +8,28 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
-from bot.github.events import Request
-from bot.pulls.runtime import Handled
+from bot.pulls import gate
+from bot.pulls.handled import Ending, Handled
+from bot.pulls.request import Request
+from bot.review.state import State
 from bot.server.database import Database
 from bot.server.tables import findings, jobs
 
 APPLICATION = "checkrein"
 # The main queue is partitioned by repository: DBOS serves partitions in random order, so none can starve the others.
-MAIN_QUEUE, EXPRESS_QUEUE = "jobs", "express"
-RUN_JOB, ACKNOWLEDGE = "run_job", "acknowledge"
+MAIN_QUEUE = "jobs"
+EXPRESS_QUEUE = "express"  # for what must not wait behind a review
+# The names of the two DBOS workflows.
+RUN_JOB = "run_job"
+ACKNOWLEDGE = "acknowledge"
 JOBS_LOCK = 1
 _unfinished = jobs.c.finished_at.is_(None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
+    """A job that this worker has claimed. `tables.jobs` describes the fields."""
+
     id: int
     key: str
     delivery: str
@@ -30,7 +37,7 @@ class Job:
     owner: str
     crashes: int
     deferrals: int
-    repeats: bool
+    is_retry: bool  # an earlier try had started
 
 
 class Jobs:
@@ -51,29 +58,29 @@ class Jobs:
             return self._add(connection, delivery, request, delay)
 
     def _add(self, connection: sa.Connection, delivery: str, request: Request, delay: float) -> bool:
-        now, key = time.time(), uuid.uuid4().hex
-        row = {
+        now = time.time()
+        key = uuid.uuid4().hex
+        row = request.model_dump(include={"kind", "repo", "repo_id", "number", "head", "title"}) | {
             "delivery": delivery,
             "key": key,
             "workflow": key,
             "state": "waiting",
             "created_at": now,
             "due_at": now + delay,
+            "request": request.model_dump_json(exclude_defaults=True),
         }
-        row |= request.model_dump(include={"kind", "repo", "repo_id", "number", "head", "title"})
-        row["request"] = request.model_dump_json(exclude_defaults=True)
-        if not (id_ := connection.scalar(self._insert, row)):
-            has_failed = (jobs.c.delivery == delivery) & (jobs.c.state == "failed")
-            if not connection.execute(jobs.update().where(has_failed).values(delivery=None)).rowcount:
-                return False
+        id_ = connection.scalar(self._insert, row)
+        if not id_ and _release_if_failed(connection, delivery):
             id_ = connection.scalar(self._insert, row)
-        self._enqueue(connection, id_, key, request.repo_id, delay)
+        if not id_:
+            return False
+        self._enqueue(connection, id_, workflow=key, repo_id=request.repo_id, delay=delay)
         if request.kind == "command":
             express: EnqueueOptions = {"workflow_name": ACKNOWLEDGE, "queue_name": EXPRESS_QUEUE}
             self.client.enqueue_in_transaction(connection, express, id_)
         return True
 
-    def _enqueue(self, connection: sa.Connection, id_: int, workflow: str, repo_id: int, delay: float) -> None:
+    def _enqueue(self, connection: sa.Connection, id_: int, *, workflow: str, repo_id: int, delay: float) -> None:
         options: EnqueueOptions = {
             "workflow_name": RUN_JOB,
             "queue_name": MAIN_QUEUE,
@@ -90,7 +97,7 @@ class Jobs:
         workflow = uuid.uuid4().hex
         update = jobs.update().where(which, _unfinished).values(workflow=workflow, owner=None, **values)
         for row in connection.execute(update.returning(jobs.c.id, jobs.c.repo_id)).all():
-            self._enqueue(connection, row.id, workflow, row.repo_id, delay)
+            self._enqueue(connection, row.id, workflow=workflow, repo_id=row.repo_id, delay=delay)
 
     def claim(self, id_: int, worker: str) -> Job | None:
         """None if the job is finished, or must wait for another of its pull request, whose end will wake it."""
@@ -102,14 +109,25 @@ class Jobs:
             if not row.started_at and self._is_blocked(connection, row):
                 connection.execute(this.values(state="parked"))
                 return None
-            owner, crashes = f"{worker}:{uuid.uuid4().hex}", row.crashes + (row.state == "running")
+            owner = f"{worker}:{uuid.uuid4().hex}"
+            has_crashed = row.state == "running"  # a try that ends in order leaves another state
+            crashes = row.crashes + 1 if has_crashed else row.crashes
             connection.execute(
                 this.values(state="running", owner=owner, crashes=crashes, started_at=row.started_at or time.time())
             )
-        request = Request.model_validate_json(row.request)
-        return Job(id_, row.key, row.delivery or row.key, request, owner, crashes, row.deferrals, bool(row.started_at))
+        return Job(
+            id=id_,
+            key=row.key,
+            delivery=row.delivery or row.key,
+            request=Request.model_validate_json(row.request),
+            owner=owner,
+            crashes=crashes,
+            deferrals=row.deferrals,
+            is_retry=bool(row.started_at),
+        )
 
     def _is_blocked(self, connection: sa.Connection, row: sa.Row[Any]) -> bool:
+        """Another job of the pull request goes first if it has started, or came earlier and is due no later."""
         goes_first = jobs.c.started_at.is_not(None) | ((jobs.c.id < row.id) & (jobs.c.due_at <= row.due_at))
         others = sa.select(jobs.c.id).where(
             _same_pull(row.repo_id, row.number), _unfinished, jobs.c.id != row.id, goes_first
@@ -122,27 +140,35 @@ class Jobs:
             self._queue_again(connection, _owned(job), seconds, **later)
 
     def finish(self, job: Job, handled: Handled) -> None:
-        request, state = job.request, handled.state
-        is_review = handled.reviewed or handled.status == "failed" or (handled.status == "skipped" and handled.report)
+        request = job.request
+        status = None if handled.ending is Ending.NO_REVIEW_DUE else gate.status_of_request(handled)
         outcome = {
-            "state": "failed" if is_review and handled.status == "failed" else "done",
-            "status": handled.status if is_review else None,
+            "state": "failed" if status == "failed" else "done",
+            "status": status,
             "finished_at": time.time(),
             "owner": None,
-            "findings": len(state.open_findings) if state else 0,
+            "findings": len(handled.state.open_findings) if handled.state else 0,
         }
         with self.database.write(JOBS_LOCK) as connection:
             if not connection.execute(jobs.update().where(_owned(job)).values(outcome)).rowcount:
                 return
-            pull = {"repo_id": request.repo_id, "number": request.number}
-            posted = [finding for finding in (state.findings if state else []) if finding.announced]
-            if rows := [pull | {"finding": f.number, "severity": f.severity, "status": f.status} for f in posted]:
-                insert = self.database.insert(findings)
-                latest = {"severity": insert.excluded.severity, "status": insert.excluded.status}
-                connection.execute(insert.on_conflict_do_update(index_elements=findings.primary_key, set_=latest), rows)
+            if handled.state:
+                self._record_findings(connection, request, handled.state)
             if handled.follow_up:
-                self._add(connection, f"{job.key}.next", *handled.follow_up)
+                self._add(connection, f"{job.key}.next", handled.follow_up.request, handled.follow_up.delay)
             self._wake_parked(connection, _same_pull(request.repo_id, request.number))
+
+    def _record_findings(self, connection: sa.Connection, request: Request, state: State) -> None:
+        pull = {"repo_id": request.repo_id, "number": request.number}
+        rows = [
+            pull | {"finding": finding.number, "severity": finding.severity, "status": finding.status}
+            for finding in state.findings
+            if finding.announced
+        ]
+        if rows:
+            insert = self.database.insert(findings)
+            latest = {"severity": insert.excluded.severity, "status": insert.excluded.status}
+            connection.execute(insert.on_conflict_do_update(index_elements=findings.primary_key, set_=latest), rows)
 
     def _wake_parked(self, connection: sa.Connection, among: sa.ColumnElement[bool]) -> None:
         parked = jobs.select().where(among, _unfinished, jobs.c.state == "parked").order_by(jobs.c.id)
@@ -158,7 +184,7 @@ class Jobs:
         with self.database.write() as connection:
             connection.execute(jobs.update().where(jobs.c.id == id_).values(stops=True))
 
-    def disown(self, worker: str, crashed: bool) -> None:
+    def disown(self, worker: str, *, crashed: bool) -> None:
         """From now on, that worker can write nothing for its jobs."""
         theirs = jobs.update().where(_unfinished, jobs.c.owner.startswith(f"{worker}:"))
         with self.database.write(JOBS_LOCK) as connection:
@@ -175,6 +201,12 @@ class Jobs:
         with self.database.write(JOBS_LOCK) as connection:
             for workflow in {row.workflow for row in waiting} - {each.workflow_id for each in alive}:
                 self._queue_again(connection, (jobs.c.workflow == workflow) & (jobs.c.state != "parked"))
+
+
+def _release_if_failed(connection: sa.Connection, delivery: str) -> bool:
+    """GitHub keeps a delivery's id when it is sent again, and a job that failed deserves that second chance."""
+    has_failed = (jobs.c.delivery == delivery) & (jobs.c.state == "failed")
+    return bool(connection.execute(jobs.update().where(has_failed).values(delivery=None)).rowcount)
 
 
 def _same_pull(repo_id: int, number: int) -> sa.ColumnElement[bool]:

@@ -1,4 +1,4 @@
-"""One job's ledger and checkpoints in the database, and the caps that all jobs share."""
+"""One job's ledger and checkpoints in the database."""
 
 import json
 import time
@@ -12,8 +12,10 @@ import sqlalchemy as sa
 
 from bot.agent import Attempt, Cap, Usage
 from bot.agent.model import Reply
+from bot.pulls.checkpoints import BEGUN, STARTED
 from bot.pulls.runtime import News
-from bot.review.reviewer import Journal
+from bot.review.journal import Journal
+from bot.server.caps import shared_caps
 from bot.server.database import Database
 from bot.server.jobs import Job
 from bot.server.tables import calls, checkpoints, jobs, repos
@@ -38,11 +40,6 @@ _NEWS = (
     .group_by(jobs.c.owner)
 )
 _OWNER = sa.select(jobs.c.owner).where(jobs.c.id == sa.bindparam("job"))
-_SUMS = sa.select(
-    sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0),
-    sa.func.coalesce(sa.func.sum(sa.case((calls.c.cost_usd.is_(None), calls.c.reserved_usd))), 0),
-).where(calls.c.day >= sa.bindparam("since"))
-_REPO_SUMS = _SUMS.where(calls.c.repo_id == sa.bindparam("repo"))
 _TOTALS = ("cost_usd", "input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
 _SETTLE = calls.update().where(calls.c.id == sa.bindparam("call"), calls.c.cost_usd.is_(None))
 _ADD_TO_JOB = (
@@ -61,12 +58,18 @@ class JobInterrupted(BaseException):
     """This worker lost the job or the database. No handler may take it for a failure of the review, and post that."""
 
 
+class DatabaseAway(JobInterrupted):
+    """The job may still be ours when the database comes back."""
+
+
 class StoredJournal(Journal):
     def __init__(self, database: Database, settings: Settings, job: Job) -> None:
-        self._database, self._settings, self._job = database, settings, job
+        self._database = database
+        self._settings = settings
+        self._job = job
         self._kept: dict[str, Any] = {}
         self._past: list[sa.Row[Any]] = []
-        if job.repeats:
+        if job.is_retry:
             self._recover()
 
     def _recover(self) -> None:
@@ -86,13 +89,13 @@ class StoredJournal(Journal):
                     raise JobInterrupted("another worker has taken the job over")
                 yield connection
         except _OUTAGES as error:
-            raise JobInterrupted("the database is not available") from error
+            raise DatabaseAway("the database is not available") from error
 
     def _read(self, query: sa.Executable, **values: Any) -> tuple[Any, ...]:
         try:
             return tuple(self._database.read(query, **values)[0])
         except _OUTAGES as error:
-            raise JobInterrupted("the database is not available") from error
+            raise DatabaseAway("the database is not available") from error
 
     def news(self) -> News:
         """Raises `JobInterrupted` if the lease is lost, so it is also asked before each write to GitHub."""
@@ -101,23 +104,29 @@ class StoredJournal(Journal):
             raise JobInterrupted("another worker has taken the job over")
         return News(bool(stop), last_move)
 
-    def recall(self, key: str) -> Any:
+    def load(self, key: str) -> Any:
         return self._kept.get(key)
 
-    def keep(self, key: str, value: Any) -> None:
-        request, text = self._job.request, json.dumps(value)
+    def store(self, key: str, value: Any) -> None:
+        text = json.dumps(value)
         insert = self._database.insert(checkpoints).values(job_id=self._job.id, key=key, value=text)
         with self._write() as connection:
             connection.execute(
                 insert.on_conflict_do_update(index_elements=checkpoints.primary_key, set_={"value": text})
             )
-            if key == "start":
-                connection.execute(jobs.update().where(jobs.c.id == self._job.id).values(status="reviewing"))
-            elif key == "begun":
-                connection.execute(jobs.update().where(jobs.c.id == self._job.id).values(head=value["head"]))
-                repo = self._database.insert(repos).values(id=request.repo_id, name=request.repo)
-                connection.execute(repo.on_conflict_do_update(index_elements=["id"], set_={"name": request.repo}))
+            self._show_on_dashboard(connection, key, value)
         self._kept[key] = json.loads(text)
+
+    def _show_on_dashboard(self, connection: sa.Connection, key: str, value: Any) -> None:
+        """Two checkpoints change what the lists of jobs and repositories show."""
+        this_job = jobs.update().where(jobs.c.id == self._job.id)
+        if key == STARTED.key:
+            connection.execute(this_job.values(status="reviewing"))
+        elif key == BEGUN.key:
+            request = self._job.request
+            connection.execute(this_job.values(head=BEGUN.shape.validate_python(value).head))
+            repo = self._database.insert(repos).values(id=request.repo_id, name=request.repo)
+            connection.execute(repo.on_conflict_do_update(index_elements=["id"], set_={"name": request.repo}))
 
     def spent(self) -> float:
         return float(sum(call.cost_usd for call in self._past))
@@ -128,32 +137,14 @@ class StoredJournal(Journal):
         return float(self._read(sa.select(sa.func.sum(jobs.c.cost_usd)).where(others))[0] or 0)
 
     def past(self, conversation: str) -> list[Attempt]:
-        return [
-            Attempt(
-                conversation,
-                json.loads(c.sent),
-                c.max_tokens,
-                c.reserved_usd,
-                c.cost_usd,
-                _reply(c.reply),
-                c.fault,
-                c.id,
-            )
-            for c in self._past
-            if c.conversation == conversation
-        ]
+        return [_attempt(call) for call in self._past if call.conversation == conversation]
 
     def caps(self) -> list[Cap]:
-        return [Cap(name, limit, *self._read(query, **values)) for name, limit, query, values in self._shared_caps()]
-
-    def _shared_caps(self) -> Iterator[tuple[str, float, sa.Executable, dict[str, Any]]]:
-        settings, today = self._settings, datetime.now(UTC).date()
-        yield "CHECKREIN_MAX_DAILY_BUDGET_USD", settings.max_daily_budget_usd, _SUMS, {"since": str(today)}
-        if limit := settings.max_repo_daily_budget_usd:
-            values = {"since": str(today), "repo": self._job.request.repo_id}
-            yield "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD", limit, _REPO_SUMS, values
-        if limit := settings.max_monthly_budget_usd:
-            yield "CHECKREIN_MAX_MONTHLY_BUDGET_USD", limit, _SUMS, {"since": str(today.replace(day=1))}
+        caps = []
+        for cap in shared_caps(self._settings, self._job.request.repo_id):
+            spent, reserved = self._read(cap.sums, **cap.parameters)
+            caps.append(Cap(cap.name, cap.limit, spent, reserved))
+        return caps
 
     def open(self, attempt: Attempt) -> bool:
         row = {
@@ -168,8 +159,9 @@ class StoredJournal(Journal):
             "sent": json.dumps(attempt.sent),  # in ASCII, so a NUL or a lone surrogate is stored safely
         }
         with self._write(LEDGER_LOCK) as connection:
-            for _, limit, query, values in self._shared_caps():
-                if sum(connection.execute(query, values).one()) + attempt.reserved_usd > limit:
+            for cap in shared_caps(self._settings, self._job.request.repo_id):
+                spent, reserved = connection.execute(cap.sums, cap.parameters).one()
+                if spent + reserved + attempt.reserved_usd > cap.limit:
                     return False
             attempt.id = connection.scalar(calls.insert().returning(calls.c.id), row)
         return True
@@ -179,9 +171,10 @@ class StoredJournal(Journal):
         deadline = time.monotonic() + self._settings.lease_seconds
         while True:
             try:
-                return self._close(attempt)
-            except JobInterrupted as interruption:
-                if not interruption.__cause__ or time.monotonic() > deadline:
+                self._close(attempt)
+                return
+            except DatabaseAway:
+                if time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
 
@@ -192,19 +185,43 @@ class StoredJournal(Journal):
                 connection.execute(jobs.update().where(jobs.c.id == self._job.id).values(crashes=0))
 
     def _settle(self, connection: sa.Connection, attempt: Attempt) -> None:
-        reply, usage = attempt.reply, attempt.reply.usage if attempt.reply else Usage()
-        amounts = (attempt.cost_usd, usage.input, usage.output, usage.write_5m + usage.write_1h, usage.read)
-        totals = dict(zip(_TOTALS, amounts, strict=True))
-        ending = {"finished_at": time.time(), "fault": attempt.fault, "stop_reason": reply and reply.stop_reason}
-        call = {"call": attempt.id, "reply": reply and json.dumps(asdict(reply))}
-        if not connection.execute(_SETTLE, call | totals | ending).rowcount:
+        reply = attempt.reply
+        totals = _totals(attempt)
+        ending = {
+            "call": attempt.id,
+            "finished_at": time.time(),
+            "fault": attempt.fault,
+            "stop_reason": reply.stop_reason if reply else None,
+            "reply": json.dumps(asdict(reply)) if reply else None,
+        }
+        if not connection.execute(_SETTLE, ending | totals).rowcount:
             return  # an earlier try was stored after all
-        connection.execute(_ADD_TO_JOB, {"job": self._job.id, "usd": attempt.cost_usd, "replies": int(bool(reply))})
-        connection.execute(
-            _ADD_TO_REPO, {"repo": self._job.request.repo_id} | {f"more_{k}": v for k, v in totals.items()}
-        )
+        connection.execute(_ADD_TO_JOB, {"job": self._job.id, "usd": attempt.cost_usd, "replies": 1 if reply else 0})
+        more = {f"more_{name}": amount for name, amount in totals.items()}
+        connection.execute(_ADD_TO_REPO, {"repo": self._job.request.repo_id} | more)
 
 
-def _reply(stored: str | None) -> Reply | None:
-    fields = json.loads(stored) if stored else None
-    return fields and Reply(fields["content"], fields["stop_reason"], Usage(**fields["usage"]))
+def _totals(attempt: Attempt) -> dict[str, float]:
+    """The attempt's share of each of `_TOTALS`."""
+    usage = attempt.reply.usage if attempt.reply else Usage()
+    return {
+        "cost_usd": attempt.cost_usd,
+        "input_tokens": usage.input,
+        "output_tokens": usage.output,
+        "cache_write_tokens": usage.write_5m + usage.write_1h,
+        "cache_read_tokens": usage.read,
+    }
+
+
+def _attempt(call: sa.Row[Any]) -> Attempt:
+    reply = json.loads(call.reply) if call.reply else None
+    return Attempt(
+        call.conversation,
+        sent=json.loads(call.sent),
+        max_tokens=call.max_tokens,
+        reserved_usd=call.reserved_usd,
+        cost_usd=call.cost_usd,
+        reply=Reply(reply["content"], reply["stop_reason"], Usage(**reply["usage"])) if reply else None,
+        fault=call.fault,
+        id=call.id,
+    )

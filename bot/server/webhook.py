@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from flask import Blueprint, request
 
 from bot import logs
-from bot.github.events import Request, request_of
+from bot.github.events import request_of
+from bot.pulls.request import Request
 from bot.server.credentials import Credentials, Services, is_same_secret
 from bot.server.jobs import EXPRESS_QUEUE, MAIN_QUEUE, Jobs
 from bot.server.worker import Worker

@@ -13,7 +13,7 @@ from bot.agent import Agent, Budget, FaultKind, Model, ModelFault, ModelSetupErr
 from bot.agent.faults import fault_of
 from bot.github.api import GitHubError, GitHubErrorKind
 from bot.github.app.auth import token_api
-from bot.review.reviewer import connect_model
+from bot.review.from_settings import connect_model
 from bot.settings import load_settings
 from tests.fakes.app import private_key
 from tests.fakes.claude import KEY

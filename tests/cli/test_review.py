@@ -151,7 +151,7 @@ def test_a_broken_fail_on_does_not_pass_unless_the_flag_replaces_it(cli, checkou
 
 
 def test_a_limit_that_a_flag_set_is_named_by_that_flag(cli, checkout):
-    assert "`--max-turns` took the place" in cli("review", "--max-turns", "1").stdout
+    assert "`--max-turns` raises it" in cli("review", "--max-turns", "1").stdout
 
 
 def test_the_estimate_warns_of_a_budget_without_room_and_its_advice_is_enough(cli, checkout):

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from bot.code.diff import show
 from bot.code.source import Comparison, Touched
 from bot.review.config.keys import Config
-from bot.review.pipeline import read
 from bot.review.planning.parts import plan
 from bot.review.planning.scope import scope_of
 from bot.review.state import Coverage
@@ -71,7 +70,7 @@ def test_each_changed_line_is_in_one_part_or_skipped_and_each_anchor_lies_in_the
     hosted = [Touched(f.path, f.status, f.old_path, patch=dice.choice([patches[f.path], None])) for f in compared.files]
     source.compare = lambda: Comparison(compared.base, hosted)
 
-    change, _ = read(assignment, Config())
+    change, _ = assignment.read(Config())
     planned = [
         hunk for part in plan(scope_of(change, Coverage(), "new").hunks, Coverage(), largest) for hunk in part.hunks
     ]
@@ -93,7 +92,7 @@ def test_a_new_mode_and_a_link_are_reviewed_as_what_they_are(git, assign):
     base = git.git("rev-parse", "HEAD")
     (git.folder / "run.sh").chmod(0o755)
     (git.folder / "link").symlink_to("/etc/passwd")
-    files = read(assign({}, {}, base), Config())[0].files
+    files = assign({}, {}, base).read(Config())[0].files
     assert files["run.sh"].description == "modified, mode 100644 to 100755" and files["run.sh"].hunks
     assert (files["link"].description, show(files["link"].hunks)) == ("added, symbolic link", "+1|/etc/passwd")
 

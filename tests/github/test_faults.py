@@ -37,7 +37,7 @@ def exhausted_for(seconds):
 def test_a_long_rate_limit_is_left_to_the_caller(run, pr, github, no_waits):
     github.fail("POST /graphql", 403, headers=exhausted_for(3000))
     with pytest.raises(GitHubError) as error:
-        run(pr.opened(), last_try=False)
+        run(pr.opened(), will_retry=True)
     assert error.value.retry_after > 2900 and no_waits == []
 
 

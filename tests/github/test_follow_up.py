@@ -56,9 +56,9 @@ def test_what_a_push_takes_back_is_reviewed(run, repo, claude):
 def test_review_goes_on_until_a_partial_review_is_complete(run, repo, claude):
     claude.script = Reviewing(output_tokens=5000)
     small, pr = {"max_budget_usd": 1}, repo.open(modules(100))
-    statuses = [run(pr.opened(), settings=small).status]
+    statuses = [run(pr.opened(), settings=small).run.status]
     while statuses[-1] == "partial" and len(statuses) < 8:
-        statuses.append(run(pr.comment("/review"), settings=small).status)
+        statuses.append(run(pr.comment("/review"), settings=small).run.status)
     assert (statuses[0], statuses[-1]) == ("partial", "complete")
     assert "".join(claude.finder_tasks).count("= lookup(") == 100 * 40
 
@@ -155,7 +155,7 @@ def test_a_follow_up_adds_no_nit_on_unchanged_lines_but_a_full_review_may(run, r
 def test_a_review_of_an_older_head_posts_nothing_and_hands_on_what_it_finished(run, pr, claude):
     pushes = []
     claude.script = Meanwhile(lambda: pushes.append(pr.push(NOISY)))
-    assert run(pr.opened()).status == "superseded" and (pr.reviews, pr.items()) == ([], [])
+    assert run(pr.opened()).run.status == "superseded" and (pr.reviews, pr.items()) == ([], [])
     run(pushes[0])
     assert [check["conclusion"] for check in pr.checks] == ["cancelled", "neutral"]
     assert len(pr.items()) == 2 and len(pr.reviews) == 1 and WRONG not in claude.finder_tasks[1]
@@ -188,9 +188,9 @@ def test_state_from_a_newer_release_is_left_alone(run, pr):
 def test_a_second_review_or_a_large_take_back_is_finished_by_repeating(run, repo, claude, start):
     claude.script, small = Reviewing(output_tokens=5000), {"max_budget_usd": 1}
     run((pr := repo.open(BROKEN | {"big.py": "".join(modules(1, 4000).values())})).opened())
-    statuses = [run(start(pr), settings=small).status]
+    statuses = [run(start(pr), settings=small).run.status]
     while statuses[-1] == "partial" and len(statuses) < 12:
-        statuses.append(run(pr.comment("/review"), settings=small).status)
+        statuses.append(run(pr.comment("/review"), settings=small).run.status)
     assert (statuses[0], statuses[-1]) == ("partial", "complete")
 
 
@@ -212,7 +212,7 @@ def test_a_failed_run_does_not_post_what_an_older_head_held_back(run, pr, github
     claude.script = Meanwhile(lambda: pr.push(MENDED))
     run(pr.opened())
     github.fail("GET .*/compare", times=4)
-    assert run(pr.event("synchronize")).status == "failed" and pr.reviews == []
+    assert run(pr.event("synchronize")).run.status == "failed" and pr.reviews == []
 
 
 def test_a_fixed_finding_in_a_garbled_checklist_can_still_open_again(run, pr, claude):
@@ -239,7 +239,7 @@ def test_a_second_review_that_failed_does_not_make_a_rebase_cost_anything(run, p
     claude.script = lambda asked: Fail(401)
     run(pr.comment("/review"))
     pr.repo.commit({"README.md": "# Shop\n"})
-    assert run(pr.rebase()).status == "complete"
+    assert run(pr.rebase()).run.status == "complete"
 
 
 def test_a_real_fix_pushed_right_after_an_untick_is_noticed(run, pr, claude):

@@ -7,7 +7,8 @@ from markdown_it import MarkdownIt
 from bot.masking import printable
 from bot.pulls import inert
 from bot.pulls.checklist.markers import unpack
-from bot.pulls.checklist.render import checklist, ticks
+from bot.pulls.checklist.reading import ticks
+from bot.pulls.checklist.render import checklist
 from bot.review.state import Gap, Refuted, Run, State
 from tests.review.samples import SHA, finding
 
@@ -61,7 +62,7 @@ def test_no_text_changes_the_structure_of_a_checklist(text):
         )
         findings = [finding(1, risk=said, path=f"a{said}"), finding(2, status="dismissed", evidence=said)]
         state = State(findings=findings, last_number=2, summary=f"{said}.", run=run)
-        body = checklist(state, "https://github.example/acme/store")
+        body = checklist(state, "https://github.example/acme/store").body
         assert unpack(body) == state and len(re.findall(r"(?<!\\)<!--", body)) == 1
         assert ticks(body) == {"F1": False, "F2": True}
         return tokens_of(body)

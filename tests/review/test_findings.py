@@ -112,7 +112,7 @@ def test_allowed_tools_narrow_the_read_tools_of_both(reviewed, claude):
     ],
 )
 def test_a_suggestion_is_one_click_only_where_it_is_safe(path, code, quote, suggestion, expected):
-    assert is_one_click(path, code.split("\n"), 2, 2, quote, suggestion) == expected
+    assert is_one_click(path, code.split("\n"), (2, 2), quote=quote, suggestion=suggestion) == expected
 
 
 def test_a_scrap_of_a_line_is_no_quote(reviewed, claude):
@@ -150,4 +150,7 @@ def test_a_nul_hides_no_edit_from_search_or_from_a_finding(reviewed, claude):
 )
 def test_a_suggestion_that_breaks_the_file_or_its_fence_is_not_one_click(path, text, sound, broken):
     lines = text.split("\n")
-    assert [is_one_click(path, lines, 2, 2, lines[1], each) for each in (sound, broken)] == [True, False]
+    assert [is_one_click(path, lines, (2, 2), quote=lines[1], suggestion=each) for each in (sound, broken)] == [
+        True,
+        False,
+    ]

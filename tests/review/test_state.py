@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.code.diff import digest
-from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, fitted, pack, unpack
-from bot.pulls.checklist.render import checklist, ticks
+from bot.pulls.checklist.fitting import fitted
+from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, pack, unpack
+from bot.pulls.checklist.reading import ticks
+from bot.pulls.checklist.render import checklist
 from bot.review.state import Coverage, Run, State
 from tests.review.samples import SHA, finding
 
@@ -66,8 +68,8 @@ def test_forged_state_is_refused_or_can_be_written_again(data):
         node = node[key]
     node[key] = data.draw(st.none() | st.integers() | st.floats() | st.text() | st.sampled_from([[], {}, "](x) @all"]))
     if state := unpack(marked(json.dumps(forged).encode())):
-        assert state.spent_usd >= 0 and "@all" not in checklist(state, URL)
-        assert unpack(checklist(fitted(state), URL))
+        assert state.spent_usd >= 0 and "@all" not in checklist(state, URL).body
+        assert unpack(checklist(fitted(state), URL).body)
 
 
 def test_many_hunks_are_kept_as_one_digest_a_file():
@@ -86,4 +88,4 @@ def test_too_many_findings_lose_the_fixed_then_the_least_severe_and_never_a_dism
     kept = [(each.status, each.severity) for each in stored.findings]
     assert [kept.count(kind) for kind in (("dismissed", "low"), ("open", "high"), ("fixed", "high"))] == [100, 100, 0]
     assert kept.count(("open", "low")) < 200 and stored.run.status == "partial"
-    assert len(checklist(stored, URL).encode()) < 65_536
+    assert len(checklist(stored, URL).body.encode()) < 65_536

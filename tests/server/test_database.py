@@ -7,8 +7,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from bot.data_folder import private_folder
-from bot.server.app import throw_away_disk_warning
 from bot.server.database import Database, revisions
+from bot.server.disk import throw_away_disk_warning
 from bot.server.tables import metadata
 from bot.settings import SettingsError, load_settings
 

@@ -1,30 +1,38 @@
-"""Hidden markers: how state travels inside a comment, and what is given up when it outgrows one."""
+"""Hidden markers: how data travels inside our posts. docs/state.md describes them."""
 
 import base64
 import binascii
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from pydantic import ValidationError
-
-from bot.review.findings.finding import Finding, worst_first
-from bot.review.planning.coverage import one_digest_a_file, one_digest_a_folder
-from bot.review.state import Coverage, State
+from bot.pulls.pull import Comment, Pull, Thread
+from bot.review.findings.finding import Finding
+from bot.review.state import State
 
 VERSION = 1
 CHECKLIST_MARKER = "<!-- checkrein:checklist"
 FINDINGS_MARKER = "<!-- checkrein:findings"
 ANSWER_MARKER = "<!-- checkrein:answer"
-MAX_PACKED = 40_000  # characters, of the 65,536 that a comment holds
-MAX_UNPACKED = 2_000_000
-LISTED = 50  # files or refuted findings of the last run
-DROPPED_NOTE = "Some of the least severe open findings did not fit into this comment. The check run lists them."
-_PAYLOAD = re.compile(r" v(\d{1,6}) (\S*)")
+MAX_UNPACKED = 2_000_000  # bytes
+_PAYLOAD = re.compile(r" v(?P<version>\d{1,6}) (?P<packed>\S*)")
+_REPLY = re.compile(rf"{ANSWER_MARKER} (?P<to>\d+)(?: (?P<status>\w+))? -->")
 
 
 class NewerState(Exception):
-    """Written by a later release, so it must be left alone."""
+    """A later release wrote this state, so it must be left alone."""
+
+
+@dataclass(frozen=True)
+class ThreadAnswer:
+    """The marker of one of our answers in a thread."""
+
+    to: int  # the id of the reply that it answers
+    status: str | None  # that it gave the finding, if it closed it
+
+
+# State
 
 
 def pack(state: State, marker: str = CHECKLIST_MARKER) -> str:
@@ -37,68 +45,71 @@ def unpack(body: str, marker: str = CHECKLIST_MARKER) -> State | None:
     payload = _PAYLOAD.match(body, len(marker)) if body.startswith(marker) else None
     if not payload:
         return None
-    if int(payload[1]) > VERSION:
+    if int(payload["version"]) > VERSION:
         raise NewerState
     try:
         inflater = zlib.decompressobj()
-        unpacked = inflater.decompress(base64.b64decode(payload[2], validate=True), MAX_UNPACKED)
-        state = State.model_validate_json(unpacked) if inflater.eof else None
-    except (binascii.Error, zlib.error, ValidationError, ValueError):
+        unpacked = inflater.decompress(base64.b64decode(payload["packed"], validate=True), MAX_UNPACKED)
+        if not inflater.eof:
+            return None
+        state = State.model_validate_json(unpacked)
+    except (binascii.Error, zlib.error, ValueError):
         return None
-    if state:
-        state.findings = list({finding.number: finding for finding in state.findings}.values())
-        state.last_number = max([state.last_number, *(finding.number for finding in state.findings)])
-    return state
+    # It may have been edited by hand, and no id may stand twice or be given again.
+    by_number = {finding.number: finding for finding in state.findings}
+    return state.replace(findings=list(by_number.values()), last_number=max([state.last_number, *by_number]))
+
+
+# Findings, in a review and in each of its threads
 
 
 def pack_findings(findings: Sequence[Finding], last_number: int = 0) -> str:
-    """The marker that opens a thread or a review, from which a lost checklist is rebuilt."""
-    kept = [finding.model_copy(update={"detail": "", "evidence": "", "suggestion": None}) for finding in findings]
-    return pack(State(findings=kept, last_number=last_number), FINDINGS_MARKER)
+    """The marker that opens a thread or a review. A lost checklist is rebuilt from these."""
+    brief = [finding.replace(detail="", evidence="", suggestion=None) for finding in findings]
+    return pack(State(findings=brief, last_number=last_number), FINDINGS_MARKER)
 
 
-def fitted(state: State) -> State:
-    """A copy that fits a comment, with as little given up as possible. A dismissal is never dropped."""
-    state = state.model_copy(deep=True)
-    for _ in _shrink(state):
-        if len(pack(state)) <= MAX_PACKED:
-            break
-    return state
+def findings_marker_of(post: Comment, pull: Pull) -> State:
+    """An empty state if the post has no such marker of ours."""
+    if not pull.is_ours(post, FINDINGS_MARKER):
+        return State()
+    return unpack(post.body.lstrip(), FINDINGS_MARKER) or State()
 
 
-def _shrink(state: State) -> Iterator[None]:
-    for finding in filter(lambda finding: finding.announced, state.findings):
-        finding.suggestion, finding.one_click, finding.anchor = None, False, None
-        finding.detail = finding.detail[:600] if finding.status in ("open", "fixed") else ""
-    if run := state.run:
-        run.unreviewed, run.skipped, run.refuted = run.unreviewed[:LISTED], run.skipped[:LISTED], run.refuted[:LISTED]
-    yield
-    for finding in state.findings:
-        finding.detail, finding.evidence, finding.suggestion = "", finding.evidence[:80], None
-    if run:
-        run.unreviewed, run.skipped, run.refuted = run.unreviewed[:10], run.skipped[:10], run.refuted[:5]
-    yield
-    state.coverage = one_digest_a_file(state.coverage)
-    yield
-    state.findings = [finding for finding in state.findings if finding.status != "fixed"]
-    yield
-    state.coverage = one_digest_a_folder(state.coverage)
-    yield
-    if len(pack(State(coverage=state.coverage))) > MAX_PACKED // 2:
-        state.coverage = Coverage(head=state.coverage.head, base=state.coverage.base)
-        yield
-    for finding in filter(lambda finding: finding.status != "open", state.findings):
-        finding.risk, finding.evidence = finding.risk[:40], ""
-    yield
-    while still_open := worst_first(finding for finding in state.findings if finding.status == "open"):
-        dropped = still_open[-max(1, len(still_open) // 10) :]
-        state.findings = [finding for finding in state.findings if all(finding is not other for other in dropped)]
-        state.dropped = True
-        if run and run.status == "complete":
-            run.status = "partial"
-        if run and DROPPED_NOTE not in run.notes:
-            run.notes.append(DROPPED_NOTE)
-        yield
-    for finding in state.findings:
-        finding.risk = ""
-    yield
+def last_announced(pull: Pull) -> int:
+    """The highest number that any review of ours has announced."""
+    return max((findings_marker_of(review, pull).last_number for review in pull.reviews), default=0)
+
+
+def threads_by_finding(pull: Pull) -> dict[str, Thread]:
+    threads = {}
+    for thread in pull.threads:
+        for finding in findings_marker_of(thread.comments[0], pull).findings:
+            threads[finding.id] = thread
+    return threads
+
+
+# Answers, in the conversation and in threads
+
+
+def answer_marker(key: str) -> str:
+    return f"{ANSWER_MARKER} {key} -->"
+
+
+def has_answer(pull: Pull, key: str) -> bool:
+    return any(pull.is_ours(comment, answer_marker(key)) for comment in pull.comments)
+
+
+def reply_marker(to: Comment, finding: Finding) -> str:
+    if finding.status == "open":
+        return answer_marker(str(to.id))
+    return answer_marker(f"{to.id} {finding.status}")
+
+
+def answers_in(thread: Thread, pull: Pull) -> list[ThreadAnswer]:
+    found = (_REPLY.match(post.body) for post in thread.comments if pull.is_ours(post))
+    return [ThreadAnswer(int(marker["to"]), marker["status"]) for marker in found if marker]
+
+
+def has_reply(pull: Pull, to: Comment) -> bool:
+    return any(answer.to == to.id for thread in pull.threads for answer in answers_in(thread, pull))

@@ -1,104 +1,113 @@
-"""The checklist: written from the state alone, and read back for its ticks."""
+"""The checklist as people see it. It is written from the state alone."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from bot.plural import counted
 from bot.pulls import inert
 from bot.pulls.checklist.markers import pack
+from bot.pulls.sizes import MAX_BODY_BYTES, bytes_of, within
 from bot.review.findings.finding import Finding, Place, worst_first
-from bot.review.state import Gap, Run, State
+from bot.review.state import Run, State
 
-MAX_BODY_BYTES = 65_000  # GitHub's limits are 65,535 bytes or 65,536 characters
 SECTION_BYTES = 4_000
-_ITEM = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · (F\d+)\b", re.MULTILINE)
-_REMARK = re.compile(r" · (F\d+) · (fixed|withdrawn|dismissed)\b")
+MOST_REASONS = 10
+LONGEST_EVIDENCE = 160  # characters, in an item
+_RENDERED_BY_GITHUB = (".md", ".rst", ".adoc", ".csv", ".ipynb")
 
 
-def checklist(state: State, repo_url: str) -> str:
-    """The comment for a state that `packing.fitted` has cut to size."""
+@dataclass(frozen=True)
+class Checklist:
+    marker: str  # the hidden state
+    text: str
+
+    @property
+    def body(self) -> str:
+        return f"{self.marker}\n{self.text}"
+
+
+@dataclass(frozen=True)
+class Report:
+    text: str
+    left_out: str  # the open findings, files and refuted findings for which the text had no room
+
+
+@dataclass(frozen=True)
+class _Section:
+    text: str
+    left_out: list[str]  # a row for each entry that it had no room for
+
+
+def checklist(state: State, repo_url: str) -> Checklist:
+    """The comment for a state that `fitting.fitted` has cut to size."""
     marker = pack(state)
-    return f"{marker}\n{report(state, repo_url, MAX_BODY_BYTES - len(marker) - 1)}"
+    return Checklist(marker, report(state, repo_url, MAX_BODY_BYTES - len(marker) - 1).text)
 
 
-def ticks(body: str) -> dict[str, bool]:
-    return {id_: box != " " for box, id_ in _ITEM.findall(body)}
+def report(state: State, repo_url: str, room: int = MAX_BODY_BYTES, overflow: str = "see the check run") -> Report:
+    """In at most `room` bytes. `overflow` tells the reader where to find the items that do not fit."""
+    above = [f"### Checkrein: {headline(state)}\n{inert.inline(state.summary)}".rstrip(), *_notices(state)]
+    sections = _sections(state.run, SECTION_BYTES)
+    if _size([*above, *_below(sections, state)]) > room // 2:  # findings come first
+        sections = _sections(state.run, room // 20)
+    below = _below(sections, state)
 
-
-def remarks(body: str) -> dict[str, str]:
-    """`fixed`, `withdrawn` or `dismissed`, for each item that says so."""
-    return dict(_REMARK.findall(body))
-
-
-def left_out(state: State, shown: str, repo_url: str) -> str:
-    """The open findings, and then the files and refuted findings, for which that report had no room."""
-    listed, run = ticks(shown), state.run
-    rows = [item(finding, repo_url) for finding in state.open_findings if finding.id not in listed]
-    if run:
-        names = [("Not reviewed", gap.path) for gap in run.unreviewed] + [("Skipped", gap.path) for gap in run.skipped]
-        names += [("Set aside", f"{each.path}:{each.line}") for each in run.refuted]
-        rows += [f"- {label}: {code}" for label, name in names if (code := inert.code(name)) not in shown]
-    return "\n".join(_with_rest(within(rows, MAX_BODY_BYTES - 100), len(rows)))
-
-
-def report(state: State, repo_url: str, room: int = MAX_BODY_BYTES, overflow: str = "see the check run") -> str:
-    run, still_open = state.run, state.open_findings
+    open_items = [item(finding, repo_url) for finding in state.open_findings]
     closed = worst_first(finding for finding in state.findings if finding.status != "open" and finding.announced)
-    top = f"### Checkrein: {headline(state)}\n{inert.inline(state.summary)}".rstrip()
-    notices = _notices(state)
-    bottom = [*(_sections(run) if run else []), _footer(state)]
-    frame = "\n\n".join([top, *notices, *bottom])
-    if _bytes(frame) > room // 2 and run:  # findings come first
-        bottom = [*_sections(run, room // 20), _footer(state)]
-        frame = "\n\n".join([top, *notices, *bottom])
-    items = within([item(finding, repo_url) for finding in still_open + closed], room - _bytes(frame) - 200)
-    more = len(still_open) + len(closed) - len(items)
-    blocks = [top, *notices, "\n".join(items), f"{more} more did not fit here: {overflow}." * bool(more), *bottom]
-    return "\n\n".join(filter(None, blocks)).encode()[:room].decode(errors="ignore")
+    items = open_items + [item(finding, repo_url) for finding in closed]
+    shown = within(items, room - _size([*above, *below]) - 200)
+    middle = ["\n".join(shown)] if shown else []
+    if len(shown) < len(items):
+        middle.append(f"{len(items) - len(shown)} more did not fit here: {overflow}.")
+
+    text = "\n\n".join([*above, *middle, *below]).encode()[:room].decode(errors="ignore")
+    left_out = open_items[len(shown) :] + [row for section in sections for row in section.left_out]
+    return Report(text, _listed(within(left_out, MAX_BODY_BYTES - 100), len(left_out)))
 
 
 def headline(state: State) -> str:
-    found = counted(len(state.open_findings), "open finding") if state.open_findings else "no open findings"
-    if not state.run:
-        return found if state.findings else "not reviewed yet"
-    return found if state.run.status == "complete" else f"{found}, review {state.run.status}"
+    if state.run and state.run.status != "complete":
+        return f"{open_count(state)}, review {state.run.status}"
+    return open_count(state)
+
+
+def open_count(state: State) -> str:
+    if state.open_findings:
+        return counted(len(state.open_findings), "open finding")
+    return "no open findings" if state.run or state.findings else "not reviewed yet"
 
 
 def item(finding: Finding, repo_url: str) -> str:
-    remarks = [finding.id]
-    if finding.status == "open":
-        remarks += ["unverified"] * (not finding.verified)
-    elif finding.fix:
-        remarks.append(f"fixed in {finding.fix.commit[:7]}")
-    else:
-        remarks.append(finding.status + f": {inert.inline(finding.evidence, 160)}" * bool(finding.evidence))
     box = " " if finding.status == "open" else "x"
-    said = f"({finding.severity}) {link(finding.place, repo_url)} : {inert.inline(finding.risk)}"
-    return " · ".join([f"- [{box}] {said}", *remarks])
+    line = f"- [{box}] ({finding.severity}) {link(finding.place, repo_url)} : {inert.inline(finding.risk)}"
+    remark = _remark(finding)
+    return f"{line} · {finding.id} · {remark}" if remark else f"{line} · {finding.id}"
+
+
+def _remark(finding: Finding) -> str:
+    if finding.status == "open":
+        return "" if finding.verified else "unverified"
+    if finding.fix:
+        return f"fixed in {finding.fix.commit[:7]}"
+    if finding.evidence:
+        return f"{finding.status}: {inert.inline(finding.evidence, LONGEST_EVIDENCE)}"
+    return finding.status
 
 
 def link(place: Place, repo_url: str) -> str:
-    lines = f"L{place.line}" + f"-L{place.end_line}" * (place.end_line > place.line)
-    plain = "?plain=1" * place.path.endswith((".md", ".rst", ".adoc", ".csv", ".ipynb"))  # else GitHub renders it
     path = "/".join(part for part in (place.old_path or place.path).split("/") if part not in (".", ".."))
-    return f"[{inert.label(str(place))}]({repo_url}/blob/{place.commit}/{quote(path, errors='replace')}{plain}#{lines})"
+    url = f"{repo_url}/blob/{place.commit}/{quote(path, errors='replace')}"
+    if place.path.endswith(_RENDERED_BY_GITHUB):
+        url += "?plain=1"
+    url += f"#L{place.line}"
+    if place.end_line > place.line:
+        url += f"-L{place.end_line}"
+    return f"[{inert.label(str(place))}]({url})"
 
 
-def within(rows: Iterable[str], room: int) -> list[str]:
-    """The first rows that fit into so many bytes."""
-    kept = []
-    for row in rows:
-        room -= _bytes(row) + 2
-        if room < 0:
-            break
-        kept.append(row)
-    return kept
-
-
-def _bytes(text: str) -> int:
-    return len(text.encode())
+def _size(blocks: list[str]) -> int:
+    return bytes_of("\n\n".join(blocks))
 
 
 def _notices(state: State) -> list[str]:
@@ -110,40 +119,66 @@ def _notices(state: State) -> list[str]:
     return [f"> {inert.inline(notice)}" for notice in notices]
 
 
-def _sections(run: Run, room: int = SECTION_BYTES) -> list[str]:
+def _below(sections: list[_Section], state: State) -> list[str]:
+    return [*(section.text for section in sections), _footer(state)]
+
+
+def _sections(run: Run | None, room: int) -> list[_Section]:
+    """Each may take `room` bytes."""
+    if not run:
+        return []
     sections = []
-    if missing := max(len(run.unreviewed), run.files - run.files_reviewed):
-        rows = _by_reason(run.unreviewed, missing, room)
-        sections.append(f"**Not reviewed: {counted(missing, 'file')}.** `/review` goes on from here.\n\n{rows}")
+    if run.unreviewed or run.files_reviewed < run.files:
+        sections.append(_unreviewed(run, room))
     if run.refuted:
-        refuted = [
-            f"- {inert.code(f'{each.path}:{each.line}')} {inert.inline(each.risk)} "
-            f"**Refuted:** {inert.inline(each.evidence)}"
-            for each in run.refuted
-        ]
-        rows = "\n".join(_with_rest(within(refuted, room), len(refuted)))
-        sections.append(_collapsed(f"Set aside {counted(len(refuted), 'finding')} after a second look", rows))
+        sections.append(_refuted(run, room))
     if run.files_skipped:
-        skipped = within((f"- {inert.code(gap.path)}: {inert.inline(gap.reason)}" for gap in run.skipped), room)
-        rows = "\n".join(_with_rest(skipped, run.files_skipped))
-        sections.append(_collapsed(f"Skipped {counted(run.files_skipped, 'file')}", rows))
+        sections.append(_skipped(run, room))
     return sections
 
 
-def _by_reason(gaps: Sequence[Gap], total: int, room: int) -> str:
-    groups = defaultdict(list)
-    for gap in gaps:
-        groups[gap.reason].append(inert.code(gap.path))
-    rows, named = [], 0
-    for reason, paths in list(groups.items())[:10]:
-        kept = within(paths, room // min(10, len(groups)))
-        rows.append(f"- {', '.join(kept) or counted(len(paths), 'file')}: {inert.inline(f'{reason}.')}")
-        named += len(kept)
-    return "\n".join(rows + [f"- and {total - named} more"] * (total > named))
+def _unreviewed(run: Run, room: int) -> _Section:
+    paths_by_reason = defaultdict(list)
+    for gap in run.unreviewed:
+        paths_by_reason[gap.reason].append(inert.code(gap.path))
+    reasons = list(paths_by_reason)[:MOST_REASONS]
+    rows = []
+    named: set[str] = set()
+    for reason in reasons:
+        paths = paths_by_reason[reason]
+        shown = within(paths, room // len(reasons))
+        rows.append(f"- {', '.join(shown) or counted(len(paths), 'file')}: {inert.inline(f'{reason}.')}")
+        named.update(shown)
+    total = max(len(run.unreviewed), run.files - run.files_reviewed)
+    if len(named) < total:
+        rows.append(f"- and {total - len(named)} more")
+
+    heading = f"**Not reviewed: {counted(total, 'file')}.** `/review` goes on from here."
+    unnamed = [path for paths in paths_by_reason.values() for path in paths if path not in named]
+    return _Section("\n".join([heading, "", *rows]), [f"- Not reviewed: {path}" for path in unnamed])
 
 
-def _with_rest(rows: list[str], total: int) -> list[str]:
-    return rows + [f"- and {total - len(rows)} more"] * (total > len(rows))
+def _refuted(run: Run, room: int) -> _Section:
+    places = [inert.code(f"{each.path}:{each.line}") for each in run.refuted]
+    rows = [
+        f"- {place} {inert.inline(each.risk)} **Refuted:** {inert.inline(each.evidence)}"
+        for place, each in zip(places, run.refuted, strict=True)
+    ]
+    shown = within(rows, room)
+    text = _collapsed(f"Set aside {counted(len(rows), 'finding')} after a second look", _listed(shown, len(rows)))
+    return _Section(text, [f"- Set aside: {place}" for place in places[len(shown) :]])
+
+
+def _skipped(run: Run, room: int) -> _Section:
+    shown = within((f"- {inert.code(gap.path)}: {inert.inline(gap.reason)}" for gap in run.skipped), room)
+    text = _collapsed(f"Skipped {counted(run.files_skipped, 'file')}", _listed(shown, run.files_skipped))
+    return _Section(text, [f"- Skipped: {inert.code(gap.path)}" for gap in run.skipped[len(shown) :]])
+
+
+def _listed(rows: list[str], total: int) -> str:
+    if len(rows) < total:
+        rows = [*rows, f"- and {total - len(rows)} more"]
+    return "\n".join(rows)
 
 
 def _collapsed(summary: str, rows: str) -> str:
@@ -151,15 +186,17 @@ def _collapsed(summary: str, rows: str) -> str:
 
 
 def _footer(state: State) -> str:
+    run = state.run
     facts = []
-    if run := state.run:
-        facts += [
-            f"{run.status.capitalize()} at {run.head[:7]}",
-            f"{run.files_reviewed} of {counted(run.files, 'file')}",
-        ]
-        facts += [counted(run.turns, "turn"), f"${run.cost_usd:.2f} of ${run.budget_usd:.2f}"]
-    if state.spent_usd >= (run.cost_usd if run else 0) + 0.005:
+    if run:
+        facts.append(f"{run.status.capitalize()} at {run.head[:7]}")
+        facts.append(f"{run.files_reviewed} of {counted(run.files, 'file')}")
+        facts.append(counted(run.turns, "turn"))
+        facts.append(f"${run.cost_usd:.2f} of ${run.budget_usd:.2f}")
+    spent_by_others = state.spent_usd - (run.cost_usd if run else 0)
+    if spent_by_others >= 0.005:
         facts.append(f"${state.spent_usd:.2f} on this pull request")
     if state.held_usd:
         facts.append(f"${state.held_usd:.2f} held for a review that has started")
-    return f"<sub>{' · '.join([*facts, '`/review help`'])}</sub>"
+    facts.append("`/review help`")
+    return f"<sub>{' · '.join(facts)}</sub>"

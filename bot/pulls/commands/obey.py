@@ -1,23 +1,20 @@
-"""Carries out the commands in a comment."""
+"""What each command does. Nothing here writes or spends: a command only changes the decision."""
 
-import contextlib
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from bot.agent import ModelSetupError, Outcome
-from bot.code.source import SourceError
-from bot.github.api import Api, GitHubError
-from bot.github.events import Comment, Request
-from bot.github.visit import Visit
 from bot.masking import one_line
-from bot.pulls import inert
-from bot.pulls.background import context_of
-from bot.pulls.checklist.render import MAX_BODY_BYTES, within
+from bot.pulls import gate
 from bot.pulls.commands.parse import Command, commands_in
-from bot.pulls.reviewing import Wish
-from bot.review.pipeline import Assignment
-from bot.review.roles.answerer import ask
+from bot.pulls.decision import Answer, Decision, Question
+from bot.pulls.pull import Comment
+from bot.pulls.request import Request, ReviewRequest
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+from bot.review.findings import lifecycle
 
+LONGEST_REASON = 300
+MOST_IDS_NAMED = 20
 HELP = """Anyone with write access can start a line of a comment with one of these:
 
 | Command | Does |
@@ -33,127 +30,149 @@ HELP = """Anyone with write access can start a line of a comment with one of the
 | `/review help` | shows this |"""
 
 
-@dataclass
-class Orders:
-    """What the commands leave for the rest of the request to do."""
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    """A command, as someone with the right to do so gave it."""
 
-    wish: Wish | None = None
-    resumed: bool = False
-    stopped_at: datetime | None = None
-    affects_check: bool = False
-
-
-def acknowledge(api: Api, repo: str, comment: Comment) -> None:
-    with contextlib.suppress(GitHubError):  # a courtesy, and the right to react is uncertain
-        api.write("POST", f"/repos/{repo}/issues/comments/{comment.id}/reactions", {"content": "eyes"})
+    command: Command
+    reason: str  # its text, masked and cut to be stored
+    comment: Comment
+    key: str  # marks its answer, so that it is answered once
+    snapshot: Snapshot
 
 
-def obey(request: Request, visit: Visit) -> Orders:
-    orders = Orders()
-    for comment in _unanswered(request, visit):
-        visit.state.last_command = max(visit.state.last_command, comment.id)
-        if not visit.access.can_write(comment.author):
+def obey(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
+    """The decision that the waiting commands come to, in the order in which they were written."""
+    decision = Decision(snapshot.saved.state)
+    for comment in _waiting_comments(request, snapshot, runtime):
+        decision = decision.with_state(last_command=max(decision.state.last_command, comment.id))
+        if not snapshot.may_command(comment.author):
             continue
-        if visit.host.news is None:  # a server has done it at once
-            acknowledge(visit.api, visit.pull.repo, comment)
+        decision = replace(decision, obeyed=[*decision.obeyed, comment])
         for index, command in enumerate(commands_in(comment.body)):
+            reason = one_line(runtime.mask(command.text), LONGEST_REASON)
             key = f"{comment.id}.{index}"
-            if answer := _carry_out(command, comment, key, visit, orders):
-                visit.answer(key, answer)
-        if comment != request.comment and _was_seen_before(comment, visit):
-            orders = Orders(affects_check=orders.affects_check)  # what it set holds again, but it starts nothing
-    return orders
+            given = Given(command=command, reason=reason, comment=comment, key=key, snapshot=snapshot)
+            decision = _EFFECTS[command.verb](given, decision)
+        if runtime.catches_up and comment != request.comment and _had_its_turn(comment, snapshot):
+            # What it set holds again, but it starts and stops nothing.
+            decision = replace(decision, review=None, is_resumed=False, stopped_at=None)
+    return decision
 
 
-def _unanswered(request: Request, visit: Visit) -> list[Comment]:
-    if not visit.host.catches_up:
+def _waiting_comments(request: Request, snapshot: Snapshot, runtime: Runtime) -> list[Comment]:
+    if not runtime.catches_up:
         return [request.comment] if request.comment else []
-    pull, last = visit.pull, visit.state.last_command
-    missed = {
-        c.id: c for c in pull.comments if c.id > last and not (c.is_by_bot or pull.is_ours(c)) and commands_in(c.body)
+    pull = snapshot.pull
+    last_obeyed = snapshot.saved.state.last_command
+    waiting = {
+        comment.id: comment
+        for comment in pull.comments
+        if comment.id > last_obeyed and pull.is_by_a_person(comment) and commands_in(comment.body)
     }
-    if request.comment and (request.comment.id > last or visit.host.repeats):
-        missed[request.comment.id] = request.comment
-    return [missed[id_] for id_ in sorted(missed)]
+    if request.comment and (request.comment.id > last_obeyed or runtime.is_retry):
+        waiting[request.comment.id] = request.comment
+    return [waiting[id_] for id_ in sorted(waiting)]
 
 
-def _was_seen_before(comment: Comment, visit: Visit) -> bool:
-    """With the checklist deleted, old commands come round again. A later review shows that they had their turn."""
-    reviews = filter(visit.pull.is_ours, visit.pull.reviews)
-    return visit.host.catches_up and not visit.state.run and any(comment.created_at < r.created_at for r in reviews)
+def _had_its_turn(comment: Comment, snapshot: Snapshot) -> bool:
+    """With the checklist deleted, old commands come round again. A later review shows that they were obeyed."""
+    if snapshot.saved.state.run:
+        return False
+    pull = snapshot.pull
+    return any(pull.is_ours(review) and comment.created_at < review.created_at for review in pull.reviews)
 
 
-def _carry_out(command: Command, comment: Comment, key: str, visit: Visit, orders: Orders) -> str | None:
-    """Returns the answer, if the command needs one."""
-    reason = one_line(visit.host.mask(command.text), 300)
-    match command.verb:
-        case "help":
-            return HELP
-        case "misspelt":
-            return f"Did you mean `/review {command.text}`? Nothing was done. `/review help` lists the commands."
-        case "ask":
-            return None if visit.has_answered(key) else _answer_question(command.text, key, visit)
-        case "dismiss":
-            orders.affects_check = True
-            return dismiss(command.ids, reason, visit)
-        case "accept":
-            orders.affects_check = True
-            return _accept(reason, comment, visit)
-        case "stop":
-            orders.wish, orders.resumed, orders.stopped_at = None, False, comment.created_at
-        case "pause":
-            visit.state.paused = True
-        case "resume":
-            visit.state.paused, orders.resumed, orders.stopped_at = False, visit.pull.is_open, None
-        case _:
-            if not visit.pull.is_open:
-                return "This pull request is closed, so it is not reviewed."
-            if command.verb == "full" or not orders.wish:
-                orders.wish = Wish("full", command.text) if command.verb == "full" else Wish("again")
-            orders.stopped_at = None
-    return None
+def _answered(given: Given, decision: Decision, text: str) -> Decision:
+    return replace(decision, answers=[*decision.answers, Answer(given.key, text)])
 
 
-def dismiss(ids: tuple[str, ...], reason: str, visit: Visit) -> str | None:
-    for finding in filter(None, map(visit.state.finding, ids)):
-        finding.close("dismissed", reason)
-    unknown = [id_ for id_ in ids if not visit.state.finding(id_)]
+def _review(given: Given, decision: Decision) -> Decision:
+    return _with_review(given, decision, decision.review or ReviewRequest(mode="again"))
+
+
+def _full(given: Given, decision: Decision) -> Decision:
+    return _with_review(given, decision, ReviewRequest(mode="full", focus=given.command.text))
+
+
+def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Decision:
+    if not given.snapshot.pull.is_open:
+        return _answered(given, decision, "This pull request is closed, so it is not reviewed.")
+    return replace(decision, review=review, stopped_at=None)
+
+
+def _ask(given: Given, decision: Decision) -> Decision:
+    if not given.command.text:
+        return _answered(given, decision, "Put the question after it, as in `/review ask who calls this?`")
+    return replace(decision, questions=[*decision.questions, Question(given.key, given.command.text)])
+
+
+def _dismiss(given: Given, decision: Decision) -> Decision:
+    ids = given.command.ids
+    state = decision.state
+    named = [finding for finding in map(state.finding, ids) if finding]
+    unknown = [id_ for id_ in ids if not state.finding(id_)]
+    state = state.with_findings(lifecycle.dismiss(finding, "command", given.reason) for finding in named)
+    decision = replace(decision, state=state, affects_check=True)
     if ids and not unknown:
-        return None
-    still_open = ", ".join(finding.id for finding in visit.state.open_findings[:20])
-    problem = (
-        f"There is no finding {', '.join(unknown[:20])}." if ids else "Name the finding, as in `/review dismiss F2`."
-    )
-    return f"{problem} {f'Open: {still_open}.' if still_open else 'None is open.'}"
+        return decision
+
+    if unknown:
+        problem = f"There is no finding {', '.join(unknown[:MOST_IDS_NAMED])}."
+    else:
+        problem = "Name the finding, as in `/review dismiss F2`."
+    still_open = ", ".join(finding.id for finding in state.open_findings[:MOST_IDS_NAMED])
+    choices = f"Open: {still_open}." if still_open else "None is open."
+    return _answered(given, decision, f"{problem} {choices}")
 
 
-def _accept(reason: str, comment: Comment, visit: Visit) -> str | None:
-    if not reason:
-        return "Give a reason, as in `/review accept I read it myself`."
-    if not visit.checks.existed_at(comment.created_at):  # or a push could inherit a trust that was meant for another
-        return f"Not accepted: {visit.head[:7]} had no check run yet when you wrote this. Look at it, and accept again."
-    visit.state.accepted_head = visit.head
-    visit.state.acceptance = f"{comment.author} accepted {visit.head[:7]} as it is: {reason}"
-    if visit.state.blocks(visit.config.fail_on):
-        return "Accepted, but an open finding still blocks. Fix or dismiss it."
-    return None
+def _accept(given: Given, decision: Decision) -> Decision:
+    snapshot = given.snapshot
+    commit = snapshot.head[:7]
+    decision = replace(decision, affects_check=True)
+    if not given.reason:
+        return _answered(given, decision, "Give a reason, as in `/review accept I read it myself`.")
+    if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
+        refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
+        return _answered(given, decision, refusal)
+    acceptance = f"{given.comment.author} accepted {commit} as it is: {given.reason}"
+    decision = decision.with_state(accepted_head=snapshot.head, acceptance=acceptance)
+    if gate.is_blocked(decision.state, snapshot.config.fail_on):
+        return _answered(given, decision, "Accepted, but an open finding still blocks. Fix or dismiss it.")
+    return decision
 
 
-def _answer_question(question: str, key: str, visit: Visit) -> str:
-    if not question:
-        return "Put the question after it, as in `/review ask who calls this?`"
-    assignment = Assignment(visit.source, visit.tip, context_of(visit.pull, visit.access), visit.state)
-    try:
-        visit.hold_allowance()
-        result = ask(f"ask-{key}", question, assignment, visit.reviewer)
-    except SourceError as error:
-        return f"No answer: the change could not be read: {error}."
-    except ModelSetupError:
-        return "No answer: the model is not set up. `checkrein doctor` tells the operator why."
-    limit = inert.inline(visit.reviewer.explain(result.outcome, result.reason))
-    if not result.text:
-        return f"No answer: {limit or 'the model gave none'}."
-    text = inert.paragraphs(visit.host.mask(result.text)[:12_000] + " […]" * (len(result.text) > 12_000))
-    shortened = [f"This answer was cut short: {limit}."] * (result.outcome != Outcome.DONE)
-    footer = f"<sub>At {visit.head[:7]} · ${result.cost_usd:.2f}</sub>"
-    return "\n\n".join([*(within([text], MAX_BODY_BYTES - 1000) or [inert.inline(text, 5000)]), *shortened, footer])
+def _stop(given: Given, decision: Decision) -> Decision:
+    """A review that is already running learns of it through its `Watch`."""
+    return replace(decision, review=None, is_resumed=False, stopped_at=given.comment.created_at)
+
+
+def _pause(given: Given, decision: Decision) -> Decision:
+    return decision.with_state(paused=True)
+
+
+def _resume(given: Given, decision: Decision) -> Decision:
+    return replace(decision.with_state(paused=False), is_resumed=given.snapshot.pull.is_open, stopped_at=None)
+
+
+def _help(given: Given, decision: Decision) -> Decision:
+    return _answered(given, decision, HELP)
+
+
+def _misspelt(given: Given, decision: Decision) -> Decision:
+    text = f"Did you mean `/review {given.command.text}`? Nothing was done. `/review help` lists the commands."
+    return _answered(given, decision, text)
+
+
+_EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
+    "review": _review,
+    "full": _full,
+    "ask": _ask,
+    "dismiss": _dismiss,
+    "accept": _accept,
+    "stop": _stop,
+    "pause": _pause,
+    "resume": _resume,
+    "help": _help,
+    "misspelt": _misspelt,
+}

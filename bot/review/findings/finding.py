@@ -1,9 +1,9 @@
-"""A finding: where it stands, how bad it is, and what became of it."""
+"""A finding: where it stands, how bad it is, and what became of it. Only `lifecycle` changes its status."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import BaseModel, Field, model_validator
 
 from bot.code.diff import digest, visible
 from bot.code.source import Side
@@ -11,8 +11,16 @@ from bot.review.records import Digest, LineNumber, Record, RepoPath, Sha
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+FindingStatus = Literal["open", "fixed", "dismissed", "withdrawn"]
+Means = Literal["tick", "thread", "command"]  # how a person closed a finding
 
-MAX_RISK, MAX_DETAIL, MAX_SUGGESTION, MAX_REASON = 300, 3000, 6000, 500
+# In characters.
+MAX_RISK = 300
+MAX_DETAIL = 3000
+MAX_SUGGESTION = 6000
+MAX_REASON = 500
+
+THREAD_RESOLVED = "its thread was resolved"
 
 
 class Place(Record):
@@ -28,8 +36,18 @@ class Place(Record):
     gone: bool = False  # the lines are deleted; the rest says where they last stood
 
     def overlaps(self, other: "Place") -> bool:
-        same_file = (self.path, self.side) == (other.path, other.side) and not (self.gone or other.gone)
-        return same_file and self.line <= other.end_line and other.line <= self.end_line
+        if self.gone or other.gone or (self.path, self.side) != (other.path, other.side):
+            return False
+        return self.line <= other.end_line and other.line <= self.end_line
+
+    @property
+    def is_rewritten(self) -> bool:
+        """Whether the quoted lines differ from when the finding was last upheld."""
+        return self.edited or self.gone
+
+    @property
+    def length(self) -> int:
+        return self.end_line - self.line + 1
 
     @property
     def lines(self) -> str:
@@ -46,17 +64,27 @@ class Fix(Record):
     times: int = Field(ge=0)  # how often that line stood in the file then; 0 if removing it was the fix
 
 
+class Verdict(BaseModel):
+    """The verifier's answer on one finding."""
+
+    holds: bool
+    evidence: str
+    proof: str = ""  # path and line of the code that refutes it
+    fix: Fix | None = None  # in place of a proof, if a push is why it no longer holds
+
+
 class Finding(Record):
     number: int = Field(0, ge=0, le=1_000_000)  # 0 until it has passed the verifier
     severity: Severity
     risk: str = Field(max_length=MAX_RISK)
     detail: str = Field("", max_length=MAX_DETAIL)
     place: Place
-    status: Literal["open", "fixed", "dismissed", "withdrawn"] = "open"
+    status: FindingStatus = "open"
+    dismissed_through: Means | None = None
     verified: bool = False
     evidence: str = Field("", max_length=MAX_REASON)  # the verifier's, or a person's reason for dismissing it
     upheld_at: Sha
-    recheck_due: bool = False
+    recheck_due: bool = False  # a limit or an outage kept the verifier from looking at it again
     fix: Fix | None = None
     announced: bool = False  # a superseded run holds its findings back for the next
     thread_resolved: bool = False  # as last seen, so that only a change counts
@@ -65,6 +93,14 @@ class Finding(Record):
     one_click: bool = False
     anchor: tuple[LineNumber, LineNumber] | None = None  # the first and last line of its inline comment
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, stored: Any) -> Any:
+        """The first release had no `dismissed_through`, and marked a resolved thread by its reason alone."""
+        if isinstance(stored, dict) and stored.get("evidence") == THREAD_RESOLVED:
+            return {"dismissed_through": "thread"} | stored
+        return stored
+
     @property
     def id(self) -> str:
         return f"F{self.number}"
@@ -72,21 +108,12 @@ class Finding(Record):
     def is_at_least(self, severity: Severity | None) -> bool:
         return severity is not None and SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
 
-    def repeats(self, known: "Finding") -> bool:
-        return known.status != "fixed" and self.place.overlaps(known.place) and known.is_at_least(self.severity)
-
-    def close(self, status: Literal["dismissed", "withdrawn"], reason: str = "") -> None:
-        self.status, self.evidence, self.fix = status, reason[:MAX_REASON], None
-
-    def mark_fixed(self, fix: Fix, evidence: str) -> None:
-        self.status, self.evidence, self.fix = "fixed", evidence, fix
-
-    def reopen(self) -> None:
-        self.status, self.evidence, self.fix = "open", "", None
-
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.place.path, f.place.line, f.number))
+    def rank(finding: Finding) -> tuple[int, str, int, int]:
+        return SEVERITIES.index(finding.severity), finding.place.path, finding.place.line, finding.number
+
+    return sorted(findings, key=rank)
 
 
 def squeezed(line: str) -> str:

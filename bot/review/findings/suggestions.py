@@ -10,8 +10,9 @@ LONGEST_TICKS = 32  # A fence can hold so many backticks in a row. GitHub gives 
 _UNSAFE_CHARACTERS = "\r\0\ufffd\ufeff"
 
 
-def is_one_click(path: str, lines: Sequence[str], first: int, last: int, quote: str, suggestion: str) -> bool:
-    """Whether `suggestion` can safely replace the file's lines `first` to `last`."""
+def is_one_click(path: str, lines: Sequence[str], span: tuple[int, int], *, quote: str, suggestion: str) -> bool:
+    """Whether `suggestion` can safely replace the file's lines from the first of `span` to its last."""
+    first, last = span
     old = list(lines[first - 1 : last])
     new = suggestion.split("\n") if suggestion else []
     if old == new:

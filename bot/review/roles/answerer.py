@@ -1,44 +1,61 @@
-"""Answers to people: a question about the change, and an objection to a finding."""
+"""Answers to people: to a question about the change, and to an objection to a finding."""
 
 from bot.agent import Result
+from bot.code.change import Change
 from bot.code.diff import show
+from bot.review.assignment import Assignment
 from bot.review.findings.finding import Finding
-from bot.review.findings.tracking import could_affect, follow
-from bot.review.pipeline import Assignment, briefing, read
-from bot.review.reviewer import Reviewer
+from bot.review.findings.impact import could_affect
+from bot.review.findings.tracking import follow
+from bot.review.reviewer import Conversation, Reviewer
+from bot.review.roles.briefing import briefing
 from bot.review.roles.prompting import render
-from bot.review.roles.verifier import Claim, Verdict, Verifier
-from bot.review.tools.grounding import Shown
+from bot.review.roles.verifier import Claim, Rulings, Verifier
 from bot.review.tools.reading import Reader
 
 LARGEST_DIFF = 30_000  # bytes shown unasked
 
 
 def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer) -> Result:
-    change, base_files = read(assignment, reviewer.config)
-    diffs, room = {}, LARGEST_DIFF
-    for file in sorted(change.reviewable, key=lambda file: file.path.rpartition("/")[2] not in question):
-        if (size := sum(hunk.size for hunk in file.hunks)) <= room:
-            diffs[file.path], room = show(file.hunks), room - size
+    config = reviewer.config
+    change, base_files = assignment.read(config)
+    diffs = _diffs_for(question, change)
     task = [
-        briefing(assignment, change, base_files, assignment.state, reviewer.config),
+        briefing(assignment.context, change, base_files.general_rules(config), assignment.state.findings),
         render("question", question=question, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
     ]
-    return reviewer.converse(name, "ask", task, Reader(change).tools(reviewer.config.allowed_tools), Shown())
+    tools = Reader(change).tools(config.allowed_tools)
+    return reviewer.converse(Conversation(name=name, role="ask", task=task, tools=tools))
 
 
-def weigh(
-    name: str, finding: Finding, objection: str, assignment: Assignment, reviewer: Reviewer
-) -> tuple[Result, Verdict | None]:
-    change, base_files = read(assignment, reviewer.config)
-    finding = finding.model_copy(deep=True)
-    follow([finding], change)
+def _diffs_for(question: str, change: Change) -> dict[str, str]:
+    """As many files' diffs as fit, and first those of the files that the question names."""
+    diffs = {}
+    room = LARGEST_DIFF
+    for file in sorted(change.reviewable, key=lambda file: file.path.rpartition("/")[2] not in question):
+        size = sum(hunk.size for hunk in file.hunks)
+        if size <= room:
+            diffs[file.path] = show(file.hunks)
+            room -= size
+    return diffs
+
+
+def weigh(name: str, objection: Claim, assignment: Assignment, reviewer: Reviewer) -> Rulings:
+    """Has the verifier judge a finding again, with what someone said against it."""
+    change, base_files = assignment.read(reviewer.config)
+    (finding,) = follow([objection.finding], change)
     verifier = Verifier(reviewer, Reader(change), base_files)
     # "Fixed, thanks" must not withdraw it: only a fixed finding opens again when its fix is reverted.
-    pushed = change.pushed_since(finding.upheld_at, [finding.place.path]) if finding.upheld_at != change.head else {}
-    if could_affect(finding, change, pushed):
-        result, verdicts = verifier.check(f"{name}-recheck", [Claim(finding.id, finding)], pushed)
-        if (verdict := verdicts.get(finding.id)) and verdict.fix:
-            return result, verdict
-    result, verdicts = verifier.check(name, [Claim(finding.id, finding, objection)])
-    return result, verdicts.get(finding.id)
+    fix = _look_for_fix(f"{name}-recheck", finding, change, verifier)
+    return fix or verifier.check(name, [Claim(objection.id, finding, objection.objection)])
+
+
+def _look_for_fix(name: str, finding: Finding, change: Change, verifier: Verifier) -> Rulings | None:
+    if finding.upheld_at == change.head:
+        return None
+    pushed = change.pushed_since(finding.upheld_at, [finding.place.path])
+    if not could_affect(finding, change, pushed):
+        return None
+    rulings = verifier.check(name, [Claim(finding.id, finding)], pushed)
+    verdict = rulings.verdicts.get(finding.id)
+    return rulings if verdict and verdict.fix else None

@@ -7,7 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from bot.pulls.checkpoints import FINISHED, POSTED, STARTED, Posted
+from bot.pulls.handled import Post
+from bot.pulls.pull import Comment
 from bot.review.findings.finding import Finding, worst_first
+from bot.review.journal import Checkpoint, Value
+from bot.review.planning.plan import PARTS, StoredPart
 from bot.review.state import State
 from bot.server.database import Database
 from bot.server.pages.listing import COLUMNS
@@ -16,14 +21,14 @@ from bot.server.tables import calls, checkpoints, jobs
 SIBLINGS_SHOWN = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JobRecord:
-    plan: list[dict[str, Any]] | None
+    plan: list[StoredPart] | None
     result: State | None
     known_before: set[int]  # the numbers of the findings that earlier reviews posted
-    posts: list[list[str]]  # kind and text
+    posts: list[Post]
     reason: str
-    command: dict[str, Any] | None  # the comment
+    command: Comment | None
 
     @property
     def findings(self) -> list[Finding]:
@@ -54,16 +59,24 @@ def checkpoints_of(database: Database, job_id: int) -> dict[str, Any]:
 
 def record_of(database: Database, job_id: int) -> JobRecord:
     kept = checkpoints_of(database, job_id)
-    before, ending = _state(kept.get("start")) or State(), kept.get("posts", {})
-    known = {finding.number for finding in before.findings if finding.announced}
-    stored = database.read(sa.select(jobs.c.request).where(jobs.c.id == job_id))[0].request
-    command = json.loads(stored or "{}").get("comment")
-    posts, reason = ending.get("posts", []), ending.get("reason", "")
-    return JobRecord(kept.get("plan"), _state(kept.get("result")), known, posts, reason, command)
+    started = _read(STARTED, kept)
+    finished = _read(FINISHED, kept)
+    posted = _read(POSTED, kept) or Posted(posts=[])
+    earlier_findings = started.state.findings if started else []
+    request = database.read(sa.select(jobs.c.request).where(jobs.c.id == job_id))[0].request
+    command = json.loads(request or "{}").get("comment")
+    return JobRecord(
+        plan=_read(PARTS, kept),
+        result=finished.state if finished else None,
+        known_before={finding.number for finding in earlier_findings if finding.announced},
+        posts=posted.posts,
+        reason=posted.reason,
+        command=Comment.model_validate(command) if command else None,
+    )
 
 
-def _state(checkpoint: dict[str, Any] | None) -> State | None:
+def _read(checkpoint: Checkpoint[Value], kept: dict[str, Any]) -> Value | None:
     try:
-        return State.model_validate(checkpoint["state"]) if checkpoint else None
-    except ValidationError:  # another release wrote it; the conversations can still be shown
+        return checkpoint.parse(kept.get(checkpoint.key))
+    except ValidationError:  # a later release wrote it; the conversations can still be shown
         return None

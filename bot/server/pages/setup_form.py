@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 from bot.agent import FaultKind, ModelFault, ModelSetupError
 from bot.github.app.manifest import Manifest, is_this_machine
-from bot.review.reviewer import connect_model
+from bot.review.from_settings import connect_model
 from bot.settings import Settings
 
 _ORGANISATION = re.compile(r"[A-Za-z0-9][\w-]{0,38}", re.ASCII)

@@ -1,0 +1,30 @@
+"""Reads the base branch's tip and its config files, in one request."""
+
+from bot.github.api import Api, Json
+from bot.pulls.forge import BaseBranch, StoredFile
+from bot.pulls.pull import Pull
+from bot.review.config.keys import CONFIG_PATHS
+
+_BLOB = "{ ... on Blob { text byteSize } }"
+_QUERY = f"""query($owner: String!, $name: String!, $tip: String!, $yml: String!, $yaml: String!) {{
+    repository(owner: $owner, name: $name) {{
+        tip: object(expression: $tip) {{ oid }}
+        yml: object(expression: $yml) {_BLOB}
+        yaml: object(expression: $yaml) {_BLOB}
+    }}
+}}"""
+
+
+def read_base_branch(api: Api, pull: Pull) -> BaseBranch:
+    found = _query(api, pull, f"refs/heads/{pull.base_branch}")  # in full, or a tag of the same name would win
+    if not found["tip"]:  # the branch is deleted
+        found = _query(api, pull, pull.base)
+    blobs = zip(CONFIG_PATHS, (found["yml"], found["yaml"]), strict=True)
+    files = [StoredFile(path, blob["byteSize"], blob["text"]) for path, blob in blobs if blob]
+    return BaseBranch(found["tip"]["oid"] if found["tip"] else pull.base, files)
+
+
+def _query(api: Api, pull: Pull, revision: str) -> Json:
+    owner, name = pull.repo.split("/")
+    yml, yaml = (f"{revision}:{path}" for path in CONFIG_PATHS)
+    return dict(api.graphql(_QUERY, owner=owner, name=name, tip=revision, yml=yml, yaml=yaml)["repository"])

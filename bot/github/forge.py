@@ -1,0 +1,107 @@
+"""One repository on GitHub, as `pulls.forge.Forge` describes it."""
+
+from contextlib import AbstractContextManager, closing
+from urllib.parse import quote
+
+from bot.code.source import Source
+from bot.github import checks, queries
+from bot.github.api import Api, GitHubError, Json
+from bot.github.base_branch import read_base_branch
+from bot.github.source import GitHubSource
+from bot.pulls.forge import (
+    AnchorRefused,
+    BaseBranch,
+    CheckReport,
+    CheckRun,
+    CheckTag,
+    Glimpse,
+    InlineComment,
+    IsPosted,
+    NewReview,
+)
+from bot.pulls.pull import Comment, Pull, Thread
+
+
+class GitHubForge:
+    def __init__(self, api: Api, repo: str, server_url: str) -> None:
+        self._api = api
+        self._repo = repo
+        self._server_url = server_url
+
+    def read_pull(self, number: int) -> Pull:
+        return queries.read_pull(self._api, self._repo, number, self._server_url)
+
+    def glimpse(self, number: int) -> Glimpse:
+        return queries.glimpse(self._api, self._repo, number)
+
+    def read_base_branch(self, pull: Pull) -> BaseBranch:
+        return read_base_branch(self._api, pull)
+
+    def read_check_runs(self, commit: str) -> list[CheckRun]:
+        return checks.read_runs(self._api, self._repo, commit)
+
+    def can_write(self, login: str) -> bool:
+        """`author_association` is no guide: it hides private members and includes read-only ones."""
+        try:
+            answer = self._api.get(f"/repos/{self._repo}/collaborators/{quote(login, safe='')}/permission")
+        except GitHubError as error:
+            if error.is_transient or error.status not in (403, 404):
+                raise
+            return False
+        return answer.get("permission") in ("admin", "write")
+
+    def open_source(self, pull: Pull, base: str, head: str) -> AbstractContextManager[Source]:
+        return closing(GitHubSource(self._api, pull, base, head))
+
+    def acknowledge(self, comment: Comment) -> None:
+        self._api.write("POST", f"/repos/{self._repo}/issues/comments/{comment.id}/reactions", {"content": "eyes"})
+
+    def post_comment(self, pull: Pull, body: str, is_posted: IsPosted) -> None:
+        self._post_once(pull, f"issues/{pull.number}/comments", {"body": body}, is_posted)
+
+    def edit_comment(self, pull: Pull, comment: Comment, body: str) -> bool:
+        try:
+            self._api.write("PATCH", f"/repos/{pull.repo}/issues/comments/{comment.id}", {"body": body})
+        except GitHubError as error:
+            is_anothers = error.status == 403 and comment.author != pull.viewer
+            if error.is_transient or not (error.status == 404 or is_anothers):
+                raise
+            return False
+        return True
+
+    def post_review(self, pull: Pull, review: NewReview, is_posted: IsPosted) -> None:
+        comments = [_inline(comment) for comment in review.comments]
+        body = {"commit_id": review.commit, "event": "COMMENT", "body": review.body, "comments": comments}
+        try:
+            self._post_once(pull, f"pulls/{pull.number}/reviews", body, is_posted)
+        except GitHubError as error:
+            if error.status == 422 and not error.is_transient and comments:
+                raise AnchorRefused(str(error)) from error
+            raise
+
+    def post_reply(self, pull: Pull, thread: Thread, body: str, is_posted: IsPosted) -> None:
+        path = f"pulls/{pull.number}/comments/{thread.comments[0].id}/replies"
+        self._post_once(pull, path, {"body": body}, is_posted)
+
+    def resolve_thread(self, thread: Thread, *, is_resolved: bool) -> None:
+        """It takes `contents: write`."""
+        name = "resolveReviewThread" if is_resolved else "unresolveReviewThread"
+        mutation = f"mutation($id: ID!) {{ {name}(input: {{threadId: $id}}) {{ thread {{ id }} }} }}"
+        self._api.graphql(mutation, id=thread.id)
+
+    def create_check_run(self, commit: str, tag: CheckTag, report: CheckReport) -> CheckRun:
+        return checks.create_run(self._api, self._repo, commit, tag=tag, report=report)
+
+    def update_check_run(self, run: CheckRun, report: CheckReport) -> CheckRun:
+        return checks.update_run(self._api, self._repo, run, report)
+
+    def _post_once(self, pull: Pull, path: str, body: Json, is_posted: IsPosted) -> None:
+        self._api.write("POST", f"/repos/{pull.repo}/{path}", body, lambda: is_posted(self.read_pull(pull.number)))
+
+
+def _inline(comment: InlineComment) -> Json:
+    side = "RIGHT" if comment.side == "head" else "LEFT"
+    fields = {"path": comment.path, "line": comment.last_line, "side": side, "body": comment.body}
+    if comment.first_line < comment.last_line:
+        fields |= {"start_line": comment.first_line, "start_side": side}
+    return fields

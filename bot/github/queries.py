@@ -1,0 +1,149 @@
+"""Reads a pull request with its comments, reviews and threads: one request, unless it has over a hundred of a kind."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bot.github.api import Api, Json
+from bot.github.events import well_formed
+from bot.pulls.forge import Glimpse
+from bot.pulls.pull import Comment, Issue, Pull, Thread
+
+ACTIONS_BOT = "github-actions[bot]"  # the App takes over a checklist that the Action began
+MOST_PAGES = 50
+_POST = "fullDatabaseId body createdAt author { __typename login }"
+_PAGE = "pageInfo { hasNextPage endCursor }"
+_LISTS = {
+    "comments": f"{_PAGE} nodes {{ {_POST} editor {{ __typename login }} }}",
+    "reviews": f"{_PAGE} nodes {{ {_POST} }}",
+    "reviewThreads": f"""{_PAGE} nodes {{ id isResolved resolvedBy {{ login }} path
+        comments(first: 50) {{ totalCount nodes {{ {_POST} }} }} }}""",
+}
+_FIELDS = """title body state isDraft locked isCrossRepository changedFiles
+    author { __typename login } authorAssociation headRefName headRefOid baseRefName baseRefOid
+    labels(first: 100) { nodes { name } }
+    closingIssuesReferences(first: 5) { nodes { number title body repository { nameWithOwner } } }"""
+
+
+def read_pull(api: Api, repo: str, number: int, server_url: str) -> Pull:
+    lists = " ".join(f"{name}(first: 100) {{ {fields} }}" for name, fields in _LISTS.items())
+    query = _PullQuery(api, repo, number)
+    data = query.ask(f"{_FIELDS} {lists}")
+    viewer = data["viewer"]["login"]
+    repository = data["repository"]
+    name = repository["nameWithOwner"]
+    pull = repository["pullRequest"]
+    threads = query.all_nodes("reviewThreads", pull)
+    return Pull(
+        repo=name,
+        repo_url=f"{server_url}/{name}",
+        number=number,
+        viewer=viewer,
+        our_accounts=(viewer, ACTIONS_BOT),
+        title=pull["title"],
+        body=pull["body"] or "",
+        author=_login(pull["author"]),
+        is_open=pull["state"] == "OPEN",
+        is_draft=pull["isDraft"],
+        is_fork=pull["isCrossRepository"],
+        may_be_by_outsider=_may_be_by_outsider(pull, repository),
+        is_locked=pull["locked"],
+        is_archived=repository["isArchived"],
+        head=pull["headRefOid"],
+        head_branch=pull["headRefName"],
+        base=pull["baseRefOid"],
+        base_branch=pull["baseRefName"],
+        changed_files=pull["changedFiles"],
+        labels=[label["name"] for label in _nodes(pull["labels"])],
+        issues=[
+            Issue(issue["number"], issue["title"], issue["body"] or "")
+            for issue in _nodes(pull["closingIssuesReferences"])
+            if issue["repository"]["nameWithOwner"] == name  # another repository's may be private
+        ],
+        comments=[_comment(node) for node in query.all_nodes("comments", pull)],
+        reviews=[_comment(node) for node in query.all_nodes("reviews", pull)],
+        threads=[_thread(node) for node in threads if _nodes(node["comments"])],
+    )
+
+
+def glimpse(api: Api, repo: str, number: int) -> Glimpse:
+    fields = f"headRefOid state comments(last: 30) {{ nodes {{ {_POST} }} }}"
+    pull = _PullQuery(api, repo, number).ask(fields)["repository"]["pullRequest"]
+    comments = [_comment(node) for node in _nodes(pull["comments"])]
+    return Glimpse(head=pull["headRefOid"], is_open=pull["state"] == "OPEN", newest_comments=comments)
+
+
+@dataclass(frozen=True)
+class _PullQuery:
+    api: Api
+    repo: str
+    number: int
+
+    def ask(self, fields: str, after: str | None = None) -> Any:
+        """The data of a query for these fields of the pull request."""
+        owner, name = self.repo.split("/")
+        parameters = "$owner: String!, $name: String!, $number: Int!"
+        variables = {"owner": owner, "name": name, "number": self.number}
+        if after:
+            parameters += ", $after: String"
+            variables["after"] = after
+        query = f"""query({parameters}) {{
+            viewer {{ login }}
+            repository(owner: $owner, name: $name) {{
+                nameWithOwner isArchived isPrivate pullRequest(number: $number) {{ {fields} }}
+            }}
+        }}"""
+        return self.api.graphql(query, ("closingIssuesReferences",), **variables)
+
+    def all_nodes(self, name: str, pull: Json) -> list[Json]:
+        """One of `_LISTS`: the page that `pull` holds, and all that follow it."""
+        page = pull[name]
+        nodes = _nodes(page)
+        for _ in range(MOST_PAGES):
+            if not page["pageInfo"]["hasNextPage"]:
+                break
+            fields = f"{name}(first: 100, after: $after) {{ {_LISTS[name]} }}"
+            page = self.ask(fields, page["pageInfo"]["endCursor"])["repository"]["pullRequest"][name]
+            nodes += _nodes(page)
+        return nodes
+
+
+def _nodes(connection: Json | None) -> list[Json]:
+    """GraphQL gives null for a list, or an entry of it, that the token may not see."""
+    return [node for node in (connection or {}).get("nodes") or [] if node]
+
+
+def _may_be_by_outsider(pull: Json, repository: Json) -> bool:
+    if pull["isCrossRepository"]:
+        return True
+    is_by_bot = (pull["author"] or {}).get("__typename") == "Bot"
+    is_by_member = pull["authorAssociation"] in ("OWNER", "MEMBER", "COLLABORATOR")
+    return not (repository["isPrivate"] or is_by_member or is_by_bot)
+
+
+def _login(actor: Json | None) -> str | None:
+    """GraphQL leaves out a bot's suffix, without which a person could have the same name."""
+    if not actor:
+        return None
+    return f"{actor['login'].removesuffix('[bot]')}[bot]" if actor.get("__typename") == "Bot" else str(actor["login"])
+
+
+def _comment(node: Json) -> Comment:
+    return Comment(
+        id=int(node["fullDatabaseId"]),
+        author=_login(node["author"]),
+        body=well_formed(node["body"] or ""),
+        created_at=node["createdAt"],
+        editor=_login(node.get("editor")),
+    )
+
+
+def _thread(node: Json) -> Thread:
+    comments = [_comment(comment) for comment in _nodes(node["comments"])]
+    return Thread(
+        id=node["id"],
+        path=node["path"],
+        is_resolved=node["isResolved"],
+        resolver=_login(node["resolvedBy"]),
+        comments=comments,
+        is_whole=len(comments) == node["comments"]["totalCount"],
+    )

@@ -1,0 +1,62 @@
+"""The check runs of one commit: ours, and the failures of others as context for the model."""
+
+import logging
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bot.pulls.forge import CHECK_NAME, CheckRun, Forge, ForgeError
+from bot.review.context import Passage
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckRuns:
+    commit: str
+    number: int  # of the pull request; two can share a commit
+    viewer: str | None  # None if it is not known whom we post as
+    runs: list[CheckRun]  # oldest first
+
+    @property
+    def ours(self) -> list[CheckRun]:
+        return [run for run in self.runs if run.tag and run.tag.number == self.number and self._is_by_us(run)]
+
+    @property
+    def latest(self) -> CheckRun | None:
+        """The one that the forge shows, and that gates the merge."""
+        return self.ours[-1] if self.ours else None
+
+    def of_job(self, key: str) -> CheckRun | None:
+        return next((run for run in self.ours if run.tag and run.tag.key == key), None)
+
+    def existed_at(self, moment: datetime) -> bool:
+        return any(run.started_at and run.started_at <= moment for run in self.ours)
+
+    def failing(self) -> list[Passage]:
+        newest = {(run.name, run.suite): run for run in self.runs}
+        return [
+            Passage(run.name, "\n".join(filter(None, (run.title, run.summary))) or "Failed.")
+            for run in newest.values()
+            if run.name != CHECK_NAME and run.conclusion in ("failure", "timed_out")
+        ]
+
+    def with_run(self, written: CheckRun) -> "CheckRuns":
+        by_id = {run.id: run for run in [*self.runs, written]}
+        return replace(self, runs=list(by_id.values()))
+
+    def _is_by_us(self, run: CheckRun) -> bool:
+        return self.viewer is None or run.author == self.viewer
+
+
+def read_check_runs(
+    forge: Forge, commit: str, *, number: int, viewer: str | None = None, is_required: bool
+) -> CheckRuns:
+    """A first try can do without them. A later one cannot: it would start a second run beside its own."""
+    try:
+        runs = forge.read_check_runs(commit)
+    except ForgeError as error:
+        if error.is_transient and is_required:
+            raise
+        log.info("going on without the head's check runs: %s", error)
+        runs = []
+    return CheckRuns(commit=commit, number=number, viewer=viewer, runs=runs)

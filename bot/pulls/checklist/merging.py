@@ -1,0 +1,39 @@
+"""A request takes a while, and people go on ticking and commanding. This takes their changes into its state."""
+
+from bot.pulls.allowance import add_spending_of_others
+from bot.pulls.checklist.reading import Saved
+from bot.review.findings import lifecycle
+from bot.review.findings.finding import Finding
+from bot.review.state import State
+
+_SET_BY_COMMANDS = ("paused", "accepted_head", "acceptance")
+
+
+def merge(ours: State, before: State, now: Saved) -> State:
+    """`ours` grew out of `before`. Wherever the pull request now differs from `before`, the pull request wins."""
+    our_findings = {finding.number: finding for finding in ours.findings}
+    earlier = {finding.number: finding for finding in before.findings}
+    merged = ours.with_findings(
+        _merged(our_findings[theirs.number], earlier.get(theirs.number), theirs, is_intact=now.is_intact)
+        for theirs in now.state.findings
+        if theirs.number in our_findings
+    )
+    if not now.is_intact:  # what a rebuilt state lacks was lost, and is nobody's change
+        return merged
+    changed = {
+        field: getattr(now.state, field)
+        for field in _SET_BY_COMMANDS
+        if getattr(now.state, field) != getattr(before, field)
+    }
+    merged = merged.replace(last_command=max(ours.last_command, now.state.last_command), **changed)
+    return add_spending_of_others(merged, before, now.state)
+
+
+def _merged(ours: Finding, before: Finding | None, theirs: Finding, *, is_intact: bool) -> Finding:
+    status_before = before.status if before else "open"
+    was_resolved = before.thread_resolved if before else False
+    if theirs.status != status_before and (is_intact or theirs.status == "dismissed"):
+        ours = lifecycle.adopt_status(ours, theirs)
+    if theirs.thread_resolved != was_resolved:
+        ours = ours.replace(thread_resolved=theirs.thread_resolved)
+    return ours

@@ -1,0 +1,110 @@
+"""Reads the state that a pull request holds: the checklist's own, with what people have done to it since."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.pulls.allowance import forfeit_hold
+from bot.pulls.checklist.markers import CHECKLIST_MARKER, answers_in, findings_marker_of, threads_by_finding, unpack
+from bot.pulls.pull import Comment, Pull, Thread
+from bot.review.findings import lifecycle
+from bot.review.findings.finding import Finding
+from bot.review.state import State
+
+MayClose = Callable[[str | None, Finding], bool]  # takes a login, or None for nobody in particular
+_BOX = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · (F\d+)\b", re.MULTILINE)
+_STATUS = re.compile(r" · (F\d+) · (fixed|withdrawn|dismissed)\b")
+
+
+@dataclass(frozen=True)
+class Saved:
+    state: State
+    checklist: Comment | None
+    is_intact: bool  # the checklist's hidden state was readable
+
+
+def read_saved(pull: Pull, may_close: MayClose) -> Saved:
+    """Raises `NewerState`."""
+    checklist = _checklist_of(pull)
+    stored = unpack(checklist.body.lstrip()) if checklist else None
+    state = _with_announced_findings(forfeit_hold(stored or State()), pull)
+    threads = threads_by_finding(pull)
+    boxes = ticks(checklist.body) if checklist else {}
+    if not stored:
+        state = _with_restored_statuses(state, pull, checklist, may_close)
+
+    for finding in state.findings:
+        if not finding.announced:
+            continue
+        if checklist and finding.id in boxes:
+            finding = _after_box(finding, checklist.editor, may_close, is_ticked=boxes[finding.id])
+        thread = threads.get(finding.id)
+        if thread and thread.is_resolved != finding.thread_resolved:
+            finding = _after_thread(finding, thread, pull, may_close, was_rebuilt=not stored)
+        state = state.with_finding(finding)
+    return Saved(state, checklist, is_intact=stored is not None)
+
+
+def ticks(body: str) -> dict[str, bool]:
+    """Whether each item's box is ticked, by the finding's id."""
+    return {id_: box != " " for box, id_ in _BOX.findall(body)}
+
+
+def _checklist_of(pull: Pull) -> Comment | None:
+    """The newest that we can edit ourselves, or else the newest of another of our accounts."""
+    candidates = [comment for comment in pull.comments if pull.is_ours(comment, CHECKLIST_MARKER)]
+    return max(candidates, key=lambda comment: (comment.author == pull.viewer, comment.id), default=None)
+
+
+def _after_box(finding: Finding, editor: str | None, may_close: MayClose, *, is_ticked: bool) -> Finding:
+    is_open = finding.status == "open"
+    if is_ticked and is_open and may_close(editor, finding):
+        return lifecycle.tick(finding)
+    if not is_ticked and not is_open:
+        return lifecycle.untick(finding)
+    return finding
+
+
+def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayClose, *, was_rebuilt: bool) -> Finding:
+    """The thread was resolved, or opened again, since the state was stored."""
+    finding = finding.replace(thread_resolved=thread.is_resolved)
+    if not thread.is_resolved:
+        return lifecycle.unresolve_thread(finding)
+    if finding.status != "open":
+        return finding
+    if pull.is_resolved_by_us(thread):
+        return lifecycle.restore(finding, "fixed") if was_rebuilt else finding
+    return lifecycle.resolve_thread(finding) if may_close(thread.resolver, finding) else finding
+
+
+def _with_announced_findings(state: State, pull: Pull) -> State:
+    """Adds findings that were posted but that the checklist lacks: it was lost, or a run died before writing it."""
+    posts = [*(thread.comments[0] for thread in pull.threads), *pull.reviews]
+    markers = [findings_marker_of(post, pull) for post in posts]
+    announced = {finding.number: finding for marker in markers for finding in marker.findings}
+    held_back = {finding.number for finding in state.findings if not finding.announced}
+    missing = sorted(number for number in announced if number > state.last_number or number in held_back)
+    findings = [finding for finding in state.findings if finding.number not in missing]
+    findings += [lifecycle.posted(announced[number]) for number in missing]
+    last_number = max([state.last_number, *(marker.last_number for marker in markers)])
+    return state.replace(findings=findings, last_number=last_number)
+
+
+def _with_restored_statuses(state: State, pull: Pull, checklist: Comment | None, may_close: MayClose) -> State:
+    """With the hidden state lost, the visible checklist and our answers still say how findings were closed.
+
+    This is the one place that reads our own prose.
+    """
+    in_checklist = dict(_STATUS.findall(checklist.body)) if checklist else {}
+    threads = threads_by_finding(pull)
+    for finding in state.findings:
+        status = in_checklist.get(finding.id)
+        thread = threads.get(finding.id)
+        # Someone may have opened it again since our answer, and that must not be undone where it blocks.
+        if not status and thread and (thread.is_resolved or may_close(None, finding)):
+            answers = answers_in(thread, pull)
+            status = answers[-1].status if answers else None
+        match status:
+            case "fixed" | "withdrawn" | "dismissed":
+                state = state.with_finding(lifecycle.restore(finding, status))
+    return state

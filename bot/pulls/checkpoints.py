@@ -1,0 +1,52 @@
+"""What a job decides once and then holds to, even if it is tried again by a later release."""
+
+from pydantic import BaseModel, TypeAdapter
+
+from bot.pulls.handled import Post
+from bot.pulls.request import ReviewRequest
+from bot.review.findings.finding import Finding
+from bot.review.journal import Checkpoint
+from bot.review.state import State
+
+
+class Begun(BaseModel):
+    """Kept before the first paid work. It ties the job to these commits, whatever is pushed later."""
+
+    head: str
+    tip: str  # of the base branch
+    open: bool
+    spent: float  # on the pull request until then
+
+
+class Started(BaseModel):
+    """Kept when a review starts, so that a later try holds the same conversations."""
+
+    state: State  # with this request's commands carried out
+    baseline: State  # what the pull request held then; any difference from it is somebody's later doing
+    wish: ReviewRequest  # under the name with which the first release stored it
+
+
+class Finished(BaseModel):
+    """Kept when the model's work ends, so that a failure to post never pays for it again."""
+
+    state: State
+    goes_on_after: float | None = None  # seconds, if an outage cut it short
+
+
+class Posted(BaseModel):
+    """Kept whenever a try ends. A later try will not post these again, and so would leave them out of its record."""
+
+    posts: list[Post]
+    reason: str = ""  # why there was no review
+
+
+BEGUN = Checkpoint("begun", TypeAdapter(Begun))
+STARTED = Checkpoint("start", TypeAdapter(Started))
+FINISHED = Checkpoint("result", TypeAdapter(Finished))
+POSTED = Checkpoint("posts", TypeAdapter(Posted))
+_FINDING = TypeAdapter(Finding)
+
+
+def answered(reply_id: int) -> Checkpoint[Finding]:
+    """Kept before a reply in a thread is answered: the finding, as that answer leaves it."""
+    return Checkpoint(f"answered-{reply_id}", _FINDING)

@@ -1,0 +1,38 @@
+"""What a request is going to do. `decide.decide` makes it, before anything is written or spent."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from bot.pulls.pull import Comment
+from bot.pulls.request import ReviewRequest
+from bot.pulls.triggers import Skip
+from bot.review.state import State
+
+
+@dataclass(frozen=True)
+class Answer:
+    key: str  # names what it answers, so that nothing is answered twice
+    text: str
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str  # of its answer
+    text: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: State  # with the commands carried out
+    obeyed: list[Comment] = field(default_factory=list)  # the comments that held them
+    answers: list[Answer] = field(default_factory=list)  # that need no model
+    questions: list[Question] = field(default_factory=list)  # for the model
+    weighs_replies: bool = False  # in the findings' threads
+    review: ReviewRequest | None = None
+    skip: Skip | None = None  # why the head is not reviewed, if its check run is to say so
+    is_resumed: bool = False  # by `/review resume`
+    stopped_at: datetime | None = None  # by `/review stop`; a review then ends before its first call
+    affects_check: bool = False  # the head's check run may need another conclusion
+
+    def with_state(self, **changes: object) -> "Decision":
+        return replace(self, state=self.state.replace(**changes))

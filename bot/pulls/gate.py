@@ -1,0 +1,174 @@
+"""The gate. This is the only code that decides a run's status, a check's conclusion or an exit code.
+
+A review's facts give a status. The status, the open findings and `fail_on` then give the conclusion on a pull request,
+and the exit code in the Action and the terminal.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Literal
+
+from bot.agent import Outcome
+from bot.pulls.forge import Conclusion
+from bot.pulls.handled import Ending, Handled
+from bot.review.findings.finding import Finding, Severity
+from bot.review.report import Review
+from bot.review.state import State, Status
+
+PublicStatus = Literal["complete", "partial", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a repository asks of its check."""
+
+    fail_on: Severity | None = None
+    is_unknown: bool = False  # its config is broken or out of reach, so it may have meant to block
+
+
+UNKNOWN_POLICY = Policy(is_unknown=True)
+
+
+class Setback(Enum):
+    """What can happen to a run between the end of its review and its check."""
+
+    SUPERSEDED = auto()  # a newer commit was pushed
+    FINDINGS_DROPPED = auto()  # open findings did not fit into the checklist
+    NOT_POSTED = auto()  # nothing on the pull request shows the result
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    BLOCKED = 1
+    WRONG_USE = 2
+    INCOMPLETE = 3
+
+
+# What blocks
+
+
+def blocks(finding: Finding, fail_on: Severity | None) -> bool:
+    """Whether this finding fails the check for as long as it is open."""
+    return finding.is_at_least(fail_on)
+
+
+def is_blocked(state: State, fail_on: Severity | None) -> bool:
+    return any(blocks(finding, fail_on) for finding in state.open_findings)
+
+
+# A run's status
+
+
+def status_of_review(review: Review) -> Status:
+    if not review.has_gaps:
+        return "partial" if review.state.dropped else "complete"
+    outcomes = {part.outcome for part in review.parts}
+    if Outcome.STOPPED in outcomes:
+        return "stopped"
+    came_to_nothing = Outcome.DONE not in outcomes and not any(part.upheld for part in review.parts)
+    if came_to_nothing and any(outcome.is_fault for outcome in outcomes):
+        return "failed"
+    return "partial"
+
+
+def status_without_review(ending: Ending) -> Status:
+    return "failed" if ending is Ending.FAILED else "skipped"
+
+
+def status_after(setback: Setback, status: Status) -> Status:
+    match setback:
+        case Setback.SUPERSEDED:
+            return "superseded"
+        case Setback.FINDINGS_DROPPED:
+            return "partial" if status == "complete" else status
+        case Setback.NOT_POSTED:
+            return "failed"
+
+
+def status_of_request(handled: Handled) -> Status:
+    return handled.run.status if handled.run else status_without_review(handled.ending)
+
+
+def is_whole(status: Status) -> bool:
+    """Whether nothing is left that should have been reviewed."""
+    return status in ("complete", "skipped")
+
+
+def public_status(status: Status) -> PublicStatus:
+    """The Action's output and the terminal's JSON know four statuses."""
+    if status == "stopped" or status == "superseded":
+        return "partial"
+    return status
+
+
+# The check's conclusion
+
+MERGE_GROUP: Conclusion = "skipped"  # each of its pull requests had a check of its own
+ABANDONED: Conclusion = "cancelled"  # the run's job died, and a later one has taken over
+
+
+def conclusion(status: Status, state: State, head: str, policy: Policy) -> Conclusion:
+    """`success`, `neutral` and `skipped` all pass a required check.
+
+    So with `fail_on`, only a complete or accepted review with no blocking finding gets one of them.
+    """
+    is_accepted = state.accepted_head == head
+    if status == "superseded" or (status == "stopped" and not is_accepted):
+        return "cancelled"
+    if status == "skipped" and not is_accepted:
+        return "action_required" if policy.fail_on or policy.is_unknown else "skipped"
+    if is_blocked(state, policy.fail_on):
+        return "failure"
+    if status == "complete" and not state.open_findings and not policy.is_unknown:
+        return "success"
+    if is_accepted:
+        return "neutral"
+    if policy.is_unknown:
+        return "action_required"
+    if policy.fail_on and status != "complete":
+        return "failure"
+    return "neutral"
+
+
+def conclusion_when_exempt(state: State, head: str, policy: Policy) -> Conclusion:
+    """A head by one of `skip_authors` needs no review. It passes, unless a finding from before still blocks."""
+    if is_blocked(state, policy.fail_on):
+        return conclusion("skipped", state, head, policy)
+    return "skipped"
+
+
+# Exit codes
+
+
+def exit_code_in_terminal(handled: Handled, *, fail_on_was_given: bool) -> ExitCode:
+    if handled.run and handled.run.config_unsafe and not fail_on_was_given:
+        return ExitCode.WRONG_USE  # nobody knows whether a finding was meant to block
+    return _exit_code(handled)
+
+
+def exit_code_in_action(handled: Handled, *, is_rerun: bool) -> ExitCode:
+    """The check run gates the merge. So the job fails only for a result of its own that somebody must act on."""
+    status = status_of_request(handled)
+    if handled.ending is Ending.NO_REVIEW_DUE and not is_rerun:  # the run that reviewed this head has answered for it
+        return ExitCode.OK
+    if status in ("skipped", "superseded"):  # the newer commit's run will answer
+        return ExitCode.OK
+    if public_status(status) == "partial" and not handled.fail_on:
+        return ExitCode.OK
+    return _exit_code(handled)
+
+
+def exit_code_of_eval(*, is_complete: bool) -> ExitCode:
+    return ExitCode.OK if is_complete else ExitCode.INCOMPLETE
+
+
+def exit_code_of_doctor(*, has_problem: bool) -> ExitCode:
+    return ExitCode.WRONG_USE if has_problem else ExitCode.OK
+
+
+def _exit_code(handled: Handled) -> ExitCode:
+    if handled.state and is_blocked(handled.state, handled.fail_on):
+        return ExitCode.BLOCKED
+    if is_whole(status_of_request(handled)):
+        return ExitCode.OK
+    return ExitCode.INCOMPLETE

@@ -1,0 +1,73 @@
+"""What a request's questions, replies and review share: the code, one reviewer, and so one allowance."""
+
+from collections.abc import Callable
+
+from bot.agent import Control
+from bot.code.source import Source
+from bot.pulls.allowance import Allowance, allowance_of, spent_so_far
+from bot.pulls.checkpoints import BEGUN, Begun
+from bot.pulls.request import Request
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+from bot.pulls.watch import Watch
+from bot.review.reviewer import Reviewer
+from bot.review.state import State
+
+
+class PaidWork:
+    def __init__(self, request: Request, snapshot: Snapshot, runtime: Runtime, *, source: Source, watch: Watch) -> None:
+        self.request = request
+        self.snapshot = snapshot
+        self.runtime = runtime
+        self.source = source
+        self.watch = watch
+        self._allowance: Allowance | None = None
+        self._reviewer: Reviewer | None = None
+        self._has_paid_in_advance = False
+
+    def begin(self) -> Allowance:
+        """Ties the job to this head and to the spending so far, whatever happens to the pull request later."""
+        if not self._allowance:
+            self._allowance = allowance_of(
+                self.runtime.limits_of(self.snapshot.config),
+                self.runtime.settings,
+                spent_before=(self.snapshot.begun or self._keep_begun()).spent,
+                continued_usd=self.request.spent_usd,
+            )
+        return self._allowance
+
+    def reviewer(self) -> Reviewer:
+        """Made on first use, since most requests need no model. Raises `ModelSetupError`."""
+        if not self._reviewer:
+            self._reviewer = Reviewer(
+                limits=self.begin().limits,
+                model=self.runtime.model(),
+                config=self.snapshot.config,
+                mask=self.runtime.mask,
+                journal=self.runtime.journal,
+                control=Control(should_stop=self.watch.should_stop, abandon=self.runtime.abandon),
+                observer=self.runtime.observer,
+            )
+        return self._reviewer
+
+    @property
+    def cost_usd(self) -> float:
+        return self._reviewer.budget.spent if self._reviewer else self.runtime.journal.spent()
+
+    def pay_in_advance(self, state: State, save: Callable[[State], State]) -> State:
+        """Call it before the model is used. Where no database records the spending, it saves a hold, once."""
+        if self.runtime.has_database or self._has_paid_in_advance:
+            return state
+        self._has_paid_in_advance = True
+        return save(self.begin().hold(state))
+
+    def settle(self, state: State) -> State:
+        return self.begin().settle(state, self.cost_usd) if self._allowance else state
+
+    def _keep_begun(self) -> Begun:
+        snapshot = self.snapshot
+        journal = self.runtime.journal
+        spent = spent_so_far(snapshot.saved.state, journal.spent_on_pull())
+        begun = Begun(head=snapshot.head, tip=snapshot.tip, open=snapshot.pull.is_open, spent=spent)
+        journal.keep(BEGUN, begun)
+        return begun

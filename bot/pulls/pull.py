@@ -1,0 +1,87 @@
+"""A pull request as its forge describes it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+
+ANY_MARKER = "<!-- checkrein:"  # each of our posts starts with a hidden marker
+
+Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", ""))]  # PostgreSQL cannot store a NUL
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Moment = Annotated[datetime, AwareDatetime]
+
+
+class Comment(BaseModel):
+    """A comment in the conversation or in a thread, or the body of a review."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: Id
+    author: Text | None  # None: a deleted account
+    body: Text
+    created_at: Moment
+    editor: str | None = None  # whoever edited it last
+
+    @property
+    def is_by_bot(self) -> bool:
+        return not self.author or self.author.endswith("[bot]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    id: str
+    path: str
+    is_resolved: bool
+    resolver: str | None
+    comments: list[Comment]
+    is_whole: bool  # all its comments were read
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    title: str
+    body: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pull:
+    repo: str
+    repo_url: str
+    number: int
+    viewer: str  # the account that we post as
+    our_accounts: tuple[str, ...]  # the viewer, and any other whose marked posts count as ours
+    title: str
+    body: str
+    author: str | None
+    is_open: bool
+    is_draft: bool
+    is_fork: bool
+    may_be_by_outsider: bool  # anyone can open one from a fork, or between a public repository's own branches
+    is_locked: bool
+    is_archived: bool
+    head: str
+    head_branch: str
+    base: str
+    base_branch: str
+    changed_files: int
+    labels: list[str]
+    issues: list[Issue]  # that it closes
+    comments: list[Comment]
+    reviews: list[Comment]
+    threads: list[Thread]
+
+    def is_ours(self, post: Comment, marker: str = ANY_MARKER) -> bool:
+        """It takes both the account and the marker: every workflow shares one account, and anyone can type a marker."""
+        return post.author in self.our_accounts and post.body.lstrip().startswith(marker)
+
+    def is_by_a_person(self, post: Comment) -> bool:
+        return not post.is_by_bot and not self.is_ours(post)
+
+    def is_resolved_by_us(self, thread: Thread) -> bool:
+        """Under a personal token nobody can tell, so it counts as that person's doing."""
+        if not thread.is_resolved or not self.viewer.endswith("[bot]"):
+            return False
+        return thread.resolver in (self.viewer, self.viewer.removesuffix("[bot]"))

@@ -1,0 +1,65 @@
+"""A request: what happened, and to which pull request. All else is read afresh when it is handled."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bot.pulls.pull import Comment, Id, Moment, Text
+from bot.review.planning.scope import Mode
+from bot.review.records import Sha
+
+Kind = Literal[
+    "opened",
+    "pushed",
+    "reopened",  # or made ready, or given another base
+    "unlabeled",
+    "closed",
+    "command",
+    "rerun",
+    "ticked",  # the checklist was edited, or a thread resolved
+    "replied",
+    "merge_group",
+    "continued",  # a review goes on after an outage
+    "other",  # about a pull request, but nothing to act on
+]
+
+
+class Request(BaseModel):
+    """The server stores it with its job, so a later release must still read every field."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Kind
+    repo: str = Field(pattern=r"^[\w.-]{1,100}/[\w.-]{1,100}$")
+    repo_id: Id = 0
+    installation: Id | None = None
+    number: int = Field(0, ge=0, lt=2**31)  # 0 for a merge group, and for a re-run of all of a commit's checks
+    head: Sha | None = None
+    title: Text = ""
+    sender: Text = ""
+    label: Text = ""  # that was removed
+    comment: Comment | None = None  # that holds a command
+    happened_at: Moment | None = None  # for an event of the pull request itself
+
+    # For a review that is continued:
+    tries: int = 0
+    focus: Text = ""
+    spent_usd: float = 0
+
+    @property
+    def brings_a_head(self) -> bool:
+        """The event itself puts a head up for review."""
+        return self.kind in ("opened", "pushed", "reopened")
+
+    @property
+    def owner(self) -> str:
+        return self.repo.partition("/")[0]
+
+
+class ReviewRequest(BaseModel):
+    """The review that a command or an event calls for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    mode: Mode = "new"
+    focus: str = ""

@@ -1,0 +1,101 @@
+"""The verifier's own tool. A finding falls only to code that the verifier was shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
+from bot.code.diff import Hunk
+from bot.code.source import Side
+from bot.masking import Masker, one_line
+from bot.review.findings.finding import MAX_REASON, Fix, Verdict, code_digest, squeezed
+from bot.review.findings.impact import times_in
+from bot.review.tools.grounding import Shown, locate, matches
+from bot.review.tools.reading import Arguments, Reader
+
+DESCRIPTION = "Record whether one finding holds. The result confirms it, or says what to correct."
+
+
+class GiveVerdict(Arguments):
+    id: str
+    holds: bool
+    evidence: str = Field(min_length=1, description="What in the code decides it, in one or two sentences.")
+    path: str | None = Field(None, description="The file of the quote.")
+    quote: str | None = Field(None, description="The code that makes the finding wrong. Needed if holds is false.")
+
+
+def verdict_in(event: Event) -> dict[str, Verdict]:
+    """The verdict that this event records, under its finding's id. Empty for any other event."""
+    if isinstance(event, ToolResult) and event.note and "verdict" in event.note:
+        return {event.note["id"]: Verdict.model_validate(event.note["verdict"])}
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictRecorder:
+    """One for each conversation."""
+
+    ids: Sequence[str]
+    pushed: Mapping[str, Sequence[Hunk]]  # if there are any, the question is whether these hunks fixed the findings
+    reader: Reader
+    shown: Shown
+    mask: Masker
+
+    @property
+    def tool(self) -> Tool:
+        return Tool("give_verdict", DESCRIPTION, GiveVerdict, self._record, records=True)
+
+    def _record(self, given: GiveVerdict) -> ToolOutput:
+        if given.id not in self.ids:
+            raise ToolError(f"There is no finding {given.id}. The ids are {', '.join(self.ids)}.")
+        return ToolOutput("Recorded.", {"id": given.id, "verdict": self._verdict_of(given).model_dump()})
+
+    def _verdict_of(self, given: GiveVerdict) -> Verdict:
+        evidence = one_line(self.mask(given.evidence), MAX_REASON)
+        if given.holds:
+            return Verdict(holds=True, evidence=evidence)
+        if not given.path or not given.quote or not given.quote.strip():
+            raise ToolError("Not recorded: holds=false needs path and quote. Without such code, the finding holds.")
+        if self.pushed:
+            return Verdict(holds=False, evidence=evidence, fix=self._fix(given.path, given.quote))
+        return Verdict(holds=False, evidence=evidence, proof=self._proof(given.path, given.quote))
+
+    def _proof(self, typed_path: str, quote: str) -> str:
+        sides: tuple[Side, ...] = ("head", "base")  # the old code can show that a defect was there before
+        for side in sides:
+            if self.shown.of(self.reader.known_as(typed_path, side), side):
+                path, _, lines, _ = self.reader.quotable(typed_path, side)
+                if span := locate(quote, lines, self.shown.of(path, side), near=1):
+                    return f"{path}:{span[0]}"
+        raise ToolError(
+            f"Not recorded: the quote is not in the lines of {typed_path} that you were shown. "
+            "Read them first, and copy them exactly. Without such code, the finding holds."
+        )
+
+    def _fix(self, typed_path: str, quote: str) -> Fix:
+        change = self.reader.change
+        path = self.reader.known_as(typed_path, "head")
+        line = _changed_line_in(quote, self.pushed.get(path, []))
+        if line is None:
+            raise ToolError(
+                "Not recorded: to call a finding fixed, quote a line that the diff in your task adds or removes, "
+                "with that diff's path. If no such line fixed it, the finding holds."
+            )
+        code = code_digest([line])
+        lines_now = self.reader.open(path, "head").lines if change.entry(path) else []
+        return Fix(commit=change.head, path=path, code=code, times=times_in(lines_now, code))
+
+
+def _changed_line_in(quote: str, hunks: Sequence[Hunk]) -> str | None:
+    """The longest of the quoted lines that these hunks add or, failing that, remove."""
+    lines = [line for hunk in hunks for line in hunk.lines]
+    after = {line.new: line for line in lines if line.tag != "-"}
+    before = {line.old: line for line in lines if line.tag != "+"}
+    for version in (after, before):
+        for first, last in matches(quote, {number: line.text for number, line in version.items()}):
+            quoted = [version[number] for number in range(first, last + 1)]
+            changed = [line.text for line in quoted if line.tag != " " and squeezed(line.text)]
+            if changed:
+                return max(changed, key=len)
+    return None

@@ -1,0 +1,64 @@
+"""The plan of a review and its likely cost, with no key and no model call."""
+
+import datetime
+from dataclasses import dataclass
+
+from bot.agent import PriceTable
+from bot.pulls.runtime import TerminalRuntime
+from bot.review.planning.costs import expected_usd, headroom_usd, largest_affordable, verifiers_share
+from bot.review.planning.parts import plan
+from bot.review.planning.scope import scope_of
+from bot.terminal.targets import Target
+
+
+@dataclass(frozen=True)
+class EstimatedPart:
+    files: list[str]
+    changed_lines: int
+    estimate_usd: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    parts: list[EstimatedPart]
+    skipped: dict[str, str]  # a reason for each path
+    total_usd: float
+    budget_usd: float
+    better_budget_usd: float | None  # if this one may be too small
+    model: str
+    prices_date: datetime.date | None
+
+
+def estimate(target: Target, runtime: TerminalRuntime) -> Estimate:
+    settings = runtime.settings
+    config = runtime.with_flags(target.config_file.config)
+    prices = PriceTable.load(settings.prices)
+    price = prices.price_of(settings.model)
+    budget_usd = runtime.limits_of(config).budget.usd
+    for_finders = budget_usd - verifiers_share(budget_usd, price)
+
+    change, _ = target.assignment.read(config)
+    coverage = target.assignment.state.coverage
+    parts = plan(scope_of(change, coverage, "full").hunks, coverage, largest_affordable(for_finders, price))
+    estimated = [
+        EstimatedPart(
+            files=part.paths,
+            changed_lines=sum(hunk.count("+") + hunk.count("-") for hunk in part.hunks),
+            estimate_usd=round(expected_usd(part.size, price), 4),
+        )
+        for part in parts
+    ]
+    total_usd = sum(part.estimate_usd for part in estimated)
+    needed_usd = total_usd + max((headroom_usd(part.size, price) for part in parts), default=0)
+    # The verifier keeps back at most a quarter, so the whole is at most four thirds of what the finders need.
+    with_verifier_usd = needed_usd + verifiers_share(needed_usd * 4 / 3, price)
+    reasons = {file.path: file.skipped or file.unreadable for file in change.files.values()}
+    return Estimate(
+        parts=estimated,
+        skipped={path: reason for path, reason in reasons.items() if reason},
+        total_usd=total_usd,
+        budget_usd=budget_usd,
+        better_budget_usd=with_verifier_usd if needed_usd > for_finders else None,
+        model=settings.model,
+        prices_date=prices.date,
+    )
