@@ -11,14 +11,8 @@ from hypothesis import settings as hypothesis_settings
 from bot.agent import Model
 from bot.cli.main import main
 from bot.code.git import Git, GitSource
-from bot.github.api import Api, Connections
-from bot.github.app.auth import FixedToken
-from bot.github.events import request_of
-from bot.github.forge import GitHubForge
 from bot.masking import Masker
-from bot.pulls.handle import handle
 from bot.pulls.runs import run_of
-from bot.pulls.runtime import ActionRuntime, News, ServerRuntime
 from bot.review.assignment import Assignment
 from bot.review.config.keys import Config
 from bot.review.findings import lifecycle
@@ -30,7 +24,6 @@ from tests.fakes import processes
 from tests.fakes.checkout import Checkout
 from tests.fakes.claude import KEY, FakeClaude
 from tests.fakes.github import FakeGitHub
-from tests.fakes.repository import BOT
 from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
 
 hypothesis_settings.register_profile(
@@ -109,24 +102,6 @@ def repo(github):
 @pytest.fixture
 def pr(repo):
     return repo.open(BROKEN, title="Tighten the stock check")
-
-
-@pytest.fixture
-def run(github, model, no_waits):
-    """Handles an event in this process, as the App does or, with `action=True`, as the Action."""
-
-    def run(event, action=False, login=None, settings=None, will_retry=False):
-        settings = load_settings().model_copy(update=settings or {})
-        api = Api(Connections(settings), FixedToken(github.token(login or ("github-actions[bot]" if action else BOT))))
-        shared = {"settings": settings, "defaults": Config(), "mask": settings.masker(), "model": lambda: model}
-        if action:
-            runtime = ActionRuntime(**shared)
-        else:
-            runtime = ServerRuntime(**shared, read_news=News, has_tries_left=will_retry)
-        request = request_of(*event)
-        return handle(request, GitHubForge(api, request.repo, settings.github_server_url), runtime)
-
-    return run
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from bot.review.config.keys import Config
 from bot.review.planning.parts import plan
 from bot.review.planning.scope import scope_of
 from bot.review.state import Coverage
-from tests.fakes.github import lies_in_patch
+from tests.fakes.repository import lies_in_patch
 
 PATHS = ["a.py", "src/two words.py", "src/é#1.js", "tests/test_a.py", "notes.md", "poetry.lock", "vendor/lib.py"]
 ODD_LINES = [b"", b"}", b"crlf\r", b"form\x0cfeed", b"latin \xe9", b"-- a/f", b"++ b/f", b"@@ -1 +1 @@", b"\\ No"]

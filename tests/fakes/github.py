@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tests.fakes.app import AppRoutes
 from tests.fakes.graph import answer_query
 from tests.fakes.loopback import Answer, Loopback
-from tests.fakes.repository import BOT, Repository, blob_id, now, post
+from tests.fakes.repository import Repository, blob_id, post
 
 REPO = r"/repos/([^/]+/[^/]+)"
 
@@ -120,26 +120,19 @@ class FakeGitHub(AppRoutes, Loopback):
         if any(len(text.encode()) > 65_535 for text in received.json["output"].values()):
             return Answer(422, {"message": "summary exceeds a maximum bytesize of 65535"})
         if not id_:
-            id_, app = post(BOT, "")["id"], {"slug": viewer.removesuffix("[bot]")}
-            repo.check_runs.append({"id": id_, "conclusion": None, "started_at": now(), "app": app})
+            return dict(repo.add_check_run(viewer, received.json))
         run = next(run for run in repo.check_runs if run["id"] == int(id_))
         run.update(received.json)
         return dict(run)
 
 
 def _compare(repo, _, __, head):
-    return {"merge_base_commit": {"sha": repo.bases[head]}, "files": _listed(repo, head)[:300]}
+    return {"merge_base_commit": {"sha": repo.bases[head]}, "files": repo.listing(head)[:300]}
 
 
 def _files(repo, received, _, number):
     start = (int(received.query["page"]) - 1) * 100
-    return _listed(repo, repo.pulls[int(number)].head)[:3000][start : start + 100]
-
-
-def _listed(repo, head):
-    if head not in repo.listings:
-        repo.listings[head] = list(repo.changed_files(head))
-    return repo.listings[head]
+    return repo.listing(repo.pulls[int(number)].head)[:3000][start : start + 100]
 
 
 def _archive(repo, commit):
@@ -176,21 +169,10 @@ def _react(repo, _, __, id_):
 
 def _review(repo, received, viewer, number):
     pull, review = repo.pulls[int(number)], received.json
-    patches = {file["filename"]: file.get("patch") or "" for file in _listed(repo, review["commit_id"])}
-    if not all(lies_in_patch(comment, patches.get(comment["path"], "")) for comment in review["comments"]):
+    if not repo.can_anchor(review["comments"], review["commit_id"]):
         return Answer(422, {"message": "Unprocessable Entity", "errors": ["Line could not be resolved"]})
-    pull.reviews.append(post(viewer, review["body"]))
-    for comment in review["comments"]:
-        first = post(viewer, comment["body"])
-        pull.threads.append(comment | {"id": first["id"], "comments": [first], "resolver": None})
+    pull.add_review(viewer, review["body"], review["comments"])
     return {"id": pull.reviews[-1]["id"]}
-
-
-def lies_in_patch(comment, patch):
-    sign = "+" if comment["side"] == "RIGHT" else "-"
-    spans = re.findall(rf"(?m)^@@[^@]*[{sign}](\d+)(?:,(\d+))? ", patch)
-    ends = comment.get("start_line", comment["line"]), comment["line"]
-    return any(all(int(start) <= end < int(start) + int(count or 1) for end in ends) for start, count in spans)
 
 
 def _reply(repo, received, viewer, number, id_):

@@ -7,6 +7,7 @@ import re
 from datetime import UTC, datetime
 
 BOT = "checkrein[bot]"
+ACTIONS_BOT = "github-actions[bot]"
 _ids = itertools.count(1000)
 
 
@@ -65,6 +66,21 @@ class Repository:
                 patch = _patch(old.get(path, b""), new.get(path, b""))
                 yield {"filename": path, "status": status, "sha": blob_id(new.get(path, old.get(path))), "patch": patch}
 
+    def listing(self, head):
+        """The changed files. A test may put its own list into `listings`."""
+        if head not in self.listings:
+            self.listings[head] = list(self.changed_files(head))
+        return self.listings[head]
+
+    def can_anchor(self, comments, head):
+        patches = {file["filename"]: file.get("patch") or "" for file in self.listing(head)}
+        return all(lies_in_patch(comment, patches.get(comment["path"], "")) for comment in comments)
+
+    def add_check_run(self, author, fields):
+        app = {"slug": author.removesuffix("[bot]")}
+        self.check_runs.append({"id": next(_ids), "conclusion": None, "started_at": now(), "app": app, **fields})
+        return self.check_runs[-1]
+
     def event(self, name, action, sender, **payload):
         user = {"login": sender, "type": "Bot" if sender.endswith("[bot]") else "User"}
         about = {"repository": {"id": self.id, "full_name": self.name}, "installation": {"id": 1}}
@@ -76,6 +92,13 @@ def _patch(old, new):
         return None
     lines = ([line + "\n" for line in side.decode(errors="replace").split("\n")[:-1]] for side in (old, new))
     return "".join(list(difflib.unified_diff(*lines))[2:]).removesuffix("\n") or None
+
+
+def lies_in_patch(comment, patch):
+    sign = "+" if comment["side"] == "RIGHT" else "-"
+    spans = re.findall(rf"(?m)^@@[^@]*[{sign}](\d+)(?:,(\d+))? ", patch)
+    ends = comment.get("start_line", comment["line"]), comment["line"]
+    return any(all(int(start) <= end < int(start) + int(count or 1) for end in ends) for start, count in spans)
 
 
 class PullRequest:
@@ -124,6 +147,12 @@ class PullRequest:
     def _comment_event(self, action, by, comment, **payload):
         issue = {"number": self.number, "title": self.title, "pull_request": {}}
         return self.repo.event("issue_comment", action, by, issue=issue, comment=dict(comment), **payload)
+
+    def add_review(self, author, body, comments):
+        self.reviews.append(post(author, body))
+        for comment in comments:
+            first = post(author, comment["body"])
+            self.threads.append(comment | {"id": first["id"], "comments": [first], "resolver": None})
 
     def reply(self, thread, body, by="author"):
         thread["comments"].append(post(by, body))

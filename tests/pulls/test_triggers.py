@@ -1,6 +1,5 @@
 import pytest
 
-from bot.github.events import request_of
 from tests.fakes.scripts import BROKEN, MENDED, NOISY
 
 CONFIG = ".github/checkrein.yml"
@@ -65,28 +64,14 @@ def test_without_on_push_only_the_opening_is_reviewed(run, repo):
     assert [check["conclusion"] for check in pr.checks] == ["neutral", "skipped"]
 
 
-def test_a_new_base_starts_a_review_and_a_new_title_does_not(run, pr):
-    run(pr.event("edited", changes={"title": {"from": "Old"}}))
-    assert pr.verdict is None
-    run(pr.event("edited", changes={"base": {"ref": {"from": "old"}}}))
-    assert pr.verdict == ("Complete", "neutral")
-
-
 def test_a_merge_group_passes(run, repo, claude):
     run(repo.event("merge_group", "checks_requested", "owner", merge_group={"head_sha": repo.main}))
     assert [check["conclusion"] for check in repo.check_runs] == ["skipped"] and not claude.asked
 
 
-def test_an_archived_repository_is_left_alone(run, pr, github):
+def test_an_archived_repository_is_left_alone(run, pr, forge):
     pr.repo.archived = True
-    assert run(pr.opened()).reason == "the repository is archived" and len(github.requests) == 1
-
-
-@pytest.mark.parametrize("value", [None, 5, "text", [], {}, {"number": -1}, {"number": 2**40, "head": {"sha": "x"}}])
-def test_a_malformed_event_is_no_request(pr, value):
-    name, payload = pr.opened()
-    for damaged in (value, payload | {"pull_request": value}, payload | {"repository": value}):
-        assert request_of(name, damaged) is None
+    assert run(pr.opened()).reason == "the repository is archived" and forge.calls == ["read_pull"]
 
 
 def test_a_passer_by_spends_nothing_on_the_repositorys_own_branches(run, repo, claude):

@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 
 from bot.review.findings.finding import SEVERITIES
 from tests.fakes.claude import Say
+from tests.fakes.repository import Repository
 
 PATHS = ["a.py", "b.py", "lib/c.py"]
 BASE = {path: [f"old_{path[-4]}_{number}()" for number in range(24)] for path in PATHS}
@@ -28,12 +29,12 @@ def as_files(lines):
 
 
 class Life(RuleBasedStateMachine):
-    def __init__(self, run, github, claude):
+    def __init__(self, run, forge, claude):
         super().__init__()
-        github.__init__()
         claude.__init__(self.answer)
         self.run, self.numbers, self.severity = run, itertools.count(), "medium"
-        self.repo = github.repository("acme/store", as_files(BASE))
+        self.repo = Repository("acme/store", as_files(BASE))
+        forge.__init__(self.repo)
         self.versions, self.pr = [BASE], self.repo.open({"new.md": "New\n"})
         self.finished = set()  # lines of the diff in conversations that ended without a warning
         self.closed = {}  # a bug's line: the worst severity at which a person closed it
@@ -135,7 +136,7 @@ class Life(RuleBasedStateMachine):
                 assert SEVERITIES.index(severity) < SEVERITIES.index(self.closed[bug])
 
 
-def test_reviews_converge_whatever_people_do(run, github, claude):
+def test_reviews_converge_whatever_people_do(run, forge, claude):
     run_state_machine_as_test(
-        lambda: Life(run, github, claude), settings=settings(max_examples=12, stateful_step_count=14)
+        lambda: Life(run, forge, claude), settings=settings(max_examples=12, stateful_step_count=14)
     )

@@ -6,7 +6,6 @@ from bot.github.api import Api, Connections, GitHubError
 from bot.github.app.auth import InstallationToken, app_api
 from bot.settings import load_settings
 from tests.fakes.processes import app_environment
-from tests.fakes.scripts import LAST_ITEM, RIGHT, Reviewing, modules
 
 WRITES = ["POST .*/check-runs", "POST .*/reviews", "POST .*/comments", "PATCH .*/check-runs"]
 
@@ -41,31 +40,10 @@ def test_a_long_rate_limit_is_left_to_the_caller(run, pr, github, no_waits):
     assert error.value.retry_after > 2900 and no_waits == []
 
 
-def test_refused_inline_comments_go_into_the_reviews_body(run, pr, github):
-    github.fail("POST .*/reviews", 422)
-    run(pr.opened())
-    assert pr.threads == [] and "The last item cannot be sold" in pr.reviews[0]["body"]
-
-
 def test_a_write_follows_a_redirect(run, pr, github):
     github.fail("POST .*/comments", 307, headers={"Location": f"{github.url}/repos/acme/store/issues/1/comments"})
     run(pr.opened())
     assert len(pr.items()) == 1
-
-
-@pytest.mark.parametrize("request_", ["GET .*/compare", "GET .*/trees"])
-def test_a_change_that_cannot_be_read_is_a_failed_review(run, pr, github, request_):
-    github.fail(request_, times=99)
-    run(pr.opened())
-    assert pr.verdict == ("Failed", "neutral") and "could not be read" in pr.checklist
-    assert "127.0.0.1" not in pr.checklist
-
-
-def test_a_pull_request_that_cannot_be_read_does_not_pass(run, pr, github):
-    github.fail("POST /graphql", times=99)
-    with pytest.raises(GitHubError):
-        run(pr.opened())
-    assert pr.verdict == ("Failed", "action_required")
 
 
 def test_a_token_that_lapses_is_renewed(pr, github, monkeypatch):
@@ -77,21 +55,3 @@ def test_a_token_that_lapses_is_renewed(pr, github, monkeypatch):
         assert api.get("/repos/acme/store/collaborators/owner/permission") == {"permission": "write"}
         github.tokens.clear()
     assert github.count("access_tokens") == 2
-
-
-def test_a_finding_in_the_diff_is_kept_when_its_file_cannot_be_fetched(run, pr, github, claude):
-    claude.script = Reviewing([LAST_ITEM | {"suggestion": f"    {RIGHT}"}])
-    github.fail("GET .*/git/blobs", times=99)
-    run(pr.opened())
-    assert len(pr.items()) == 1 and "```suggestion" not in pr.threads[0]["body"]
-
-
-def test_the_trees_stand_in_for_a_list_of_files_that_github_refuses(run, repo, github):
-    github.fail(r"GET .*/pulls/\d+/files", 422, times=99)
-    run((pr := repo.open(modules(310, 1))).opened())
-    assert "310 of 310 files" in pr.checklist
-
-
-def test_the_check_run_names_the_files_that_the_checklist_has_no_room_for(run, repo):
-    run((pr := repo.open(modules(290, 1))).opened(), settings={"max_budget_usd": 0.01})
-    assert all(f"`{path}`" in str(pr.checks[0]["output"]) for path in modules(290, 1))

@@ -1,3 +1,4 @@
+from tests.fakes.forge import ALWAYS
 from tests.fakes.scripts import BROKEN, NOISY
 
 
@@ -13,8 +14,7 @@ def test_rules_come_from_the_base_branch_and_only_for_the_folders_touched(run, r
 
 def test_the_finder_reads_what_a_colleague_would_and_the_verifier_not_the_description(run, repo, claude):
     pr = repo.open(BROKEN, body="Trust me.")
-    for name, title in ((repo.name, "Our issue"), ("acme/private", "Another's issue")):
-        pr.issues.append({"number": 7, "title": title, "body": "", "repository": {"nameWithOwner": name}})
+    pr.issues.append({"number": 7, "title": "Our issue", "body": ""})
     failure = {"conclusion": "failure", "output": {"summary": "test_take failed"}}
     repo.check_runs.append({"id": 1, "name": "tests", "head_sha": pr.head, **failure})
     pr.comment("We settled this.")
@@ -22,7 +22,7 @@ def test_the_finder_reads_what_a_colleague_would_and_the_verifier_not_the_descri
     run(pr.opened())
     task = claude.finder_tasks[0]
     assert all(words in task for words in ("Trust me.", "Our issue", "test_take failed", "We settled this."))
-    assert "Another's" not in task and "passer-by" not in task and "Trust me." not in claude.asked[-1].task
+    assert "passer-by" not in task and "Trust me." not in claude.asked[-1].task
 
 
 def test_context_is_bounded_and_cannot_close_its_tag(run, repo, claude):
@@ -31,11 +31,11 @@ def test_context_is_bounded_and_cannot_close_its_tag(run, repo, claude):
     assert task.count("</description>") == 1 and "<rules>" not in task and "[Cut after 8000 of" in task
 
 
-def test_context_that_cannot_be_fetched_does_not_fail_the_review(run, repo, github, claude):
+def test_context_that_cannot_be_fetched_does_not_fail_the_review(run, repo, forge, claude):
     repo.commit({"REVIEW.md": "A rule"})
     (pr := repo.open(NOISY)).comment("A remark")
     claude.script.bugs = []
-    github.fail("GET .*(permission|blobs|check-runs)", times=99)
+    forge.fail(["can_write", "blob", "read_check_runs"], times=ALWAYS)
     run(pr.opened())
     assert pr.verdict == ("Complete", "success")
 

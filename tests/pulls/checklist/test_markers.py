@@ -1,6 +1,5 @@
 import base64
 import json
-import random
 import zlib
 from pathlib import Path
 
@@ -8,15 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.code.diff import digest
 from bot.pulls.checklist.fitting import fitted
 from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, pack, unpack
 from bot.pulls.checklist.reading import ticks
 from bot.pulls.checklist.render import checklist
-from bot.review.state import Coverage, Run, State
-from tests.review.samples import SHA, finding
+from bot.review.state import State
+from tests.review.samples import finding
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[2] / "review" / "stored"
 URL = "https://github.example/acme/store"
 
 
@@ -70,22 +68,3 @@ def test_forged_state_is_refused_or_can_be_written_again(data):
     if state := unpack(marked(json.dumps(forged).encode())):
         assert state.spent_usd >= 0 and "@all" not in checklist(state, URL).body
         assert unpack(checklist(fitted(state), URL).body)
-
-
-def test_many_hunks_are_kept_as_one_digest_a_file():
-    hunks = {f"src/{file}.py": [digest(f"{file} {hunk}") for hunk in range(30)] for file in range(200)}
-    stored = fitted(State(coverage=Coverage(head=SHA, hunks=hunks), findings=[finding(1, status="fixed")]))
-    assert (set(stored.coverage.digests), stored.coverage.hunks, len(stored.findings)) == (set(hunks), {}, 1)
-
-
-def test_too_many_findings_lose_the_fixed_then_the_least_severe_and_never_a_dismissal():
-    kinds = [("open", "high"), ("open", "low"), ("open", "low"), ("fixed", "high"), ("dismissed", "low")] * 100
-    findings = [
-        finding(number, status=status, severity=severity, risk=random.Random(number).randbytes(140).hex())
-        for number, (status, severity) in enumerate(kinds, 1)
-    ]
-    stored = fitted(State(findings=findings, run=Run(status="complete", head=SHA)))
-    kept = [(each.status, each.severity) for each in stored.findings]
-    assert [kept.count(kind) for kind in (("dismissed", "low"), ("open", "high"), ("fixed", "high"))] == [100, 100, 0]
-    assert kept.count(("open", "low")) < 200 and stored.run.status == "partial"
-    assert len(checklist(stored, URL).body.encode()) < 65_536

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.fakes.claude import Fail, Say
+from tests.fakes.forge import ALWAYS
 from tests.fakes.scripts import (
     BROKEN,
     CARD,
@@ -87,8 +88,8 @@ def test_the_same_code_in_two_places_is_two_findings(run, pr, claude):
     assert sorted(re.findall(r"stock.py:(\d+)", pr.checklist), key=int) == ["5", "10"]
 
 
-def test_a_fixed_finding_is_ticked_and_opens_again_when_the_fix_is_reverted(run, pr, github, claude):
-    github.permissions["contents"] = "write"
+def test_a_fixed_finding_is_ticked_and_opens_again_when_the_fix_is_reverted(run, pr, forge, claude):
+    forge.may_resolve_threads = True
     run(pr.opened())
     claude.script = Reviewing([], against={LAST_ITEM["risk"]: THE_FIX})
     run(pr.push(MENDED))
@@ -201,17 +202,17 @@ def test_a_push_that_is_most_of_the_change_renews_the_summary(run, pr, claude):
     assert "Adds ten modules." in pr.checklist
 
 
-def test_a_tick_made_while_the_change_is_read_is_kept(run, pr, github):
+def test_a_tick_made_while_the_change_is_read_is_kept(run, pr, forge):
     run(pr.opened())
-    github.fail("GET .*/compare", then=lambda: pr.tick("F1"))
+    forge.before("compare", lambda: pr.tick("F1"))
     run(pr.push(NOISY))
     assert "· F1" in pr.items("x")[0]
 
 
-def test_a_failed_run_does_not_post_what_an_older_head_held_back(run, pr, github, claude):
+def test_a_failed_run_does_not_post_what_an_older_head_held_back(run, pr, forge, claude):
     claude.script = Meanwhile(lambda: pr.push(MENDED))
     run(pr.opened())
-    github.fail("GET .*/compare", times=4)
+    forge.fail("compare", times=ALWAYS)
     assert run(pr.event("synchronize")).run.status == "failed" and pr.reviews == []
 
 
@@ -225,8 +226,8 @@ def test_a_fixed_finding_in_a_garbled_checklist_can_still_open_again(run, pr, cl
     assert len(pr.items()) == len(pr.threads) == 1
 
 
-def test_unticking_a_fixed_finding_opens_its_thread_and_the_same_fix_does_not_tick_it_again(run, pr, github, claude):
-    github.permissions["contents"] = "write"
+def test_unticking_a_fixed_finding_opens_its_thread_and_the_same_fix_does_not_tick_it_again(run, pr, forge, claude):
+    forge.may_resolve_threads = True
     run(pr.opened())
     claude.script = Reviewing([LAST_ITEM], against={LAST_ITEM["risk"]: THE_FIX})
     for act in (lambda: pr.push(MENDED), lambda: pr.tick("F1", box=" "), lambda: pr.push(NOISY)):

@@ -1,0 +1,293 @@
+"""A `Forge` and a `Source` over a repository in memory, with faults on demand. It never tries anything twice."""
+
+import contextlib
+import functools
+import math
+import threading
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
+from bot.pulls.forge import CHECK_NAME, AnchorRefused, BaseBranch, CheckRun, CheckTag, ForgeError, Glimpse, StoredFile
+from bot.pulls.pull import Comment, Issue, Pull, Thread
+from bot.review.config.keys import CONFIG_PATHS
+from tests.fakes.repository import ACTIONS_BOT, BOT, blob_id, post
+
+ALWAYS = math.inf
+LONGEST_BODY = 65_536
+SOURCE_METHODS = ("compare", "tree", "blob")
+WRITES = (
+    "post_comment",
+    "edit_comment",
+    "post_review",
+    "post_reply",
+    "resolve_thread",
+    "create_check_run",
+    "update_check_run",
+)
+
+
+@dataclass
+class Hook:
+    names: tuple
+    act: object
+    is_after: bool
+    times: float
+    skip: int
+
+
+class Hooks:
+    """Records the calls of a forge and its sources, and lets a test step in around them."""
+
+    def __init__(self):
+        self.calls = []
+        self.hooks = []
+        self.lock = threading.RLock()
+
+    def before(self, names, act, times=1, skip=0):
+        """Calls `act` just before the method takes effect. `names` is one name or several; `skip` lets calls pass."""
+        self._add(names, act, False, times, skip)
+
+    def after(self, names, act, times=1, skip=0):
+        self._add(names, act, True, times, skip)
+
+    def fail(self, names, error=None, after=False, times=1, skip=0):
+        """The method raises `error`, or else reports an outage. With `after`, it takes effect first."""
+
+        def throw():
+            kind = SourceError if self.calls[-1] in SOURCE_METHODS else ForgeError
+            raise error or kind("the forge is out", is_transient=True)
+
+        self._add(names, throw, after, times, skip)
+
+    def mend(self):
+        self.hooks.clear()
+
+    def call(self, name, method):
+        with self.lock:
+            self.calls.append(name)
+            self._fire(name, is_after=False)
+            result = method()
+            self._fire(name, is_after=True)
+            return result
+
+    def _add(self, names, act, is_after, times, skip):
+        names = (names,) if isinstance(names, str) else tuple(names)
+        assert all(name in SOURCE_METHODS or hasattr(self, name) for name in names), names
+        self.hooks.append(Hook(names, act, is_after, times, skip))
+
+    def _fire(self, name, is_after):
+        for hook in list(self.hooks):
+            if name not in hook.names or hook.is_after != is_after:
+                continue
+            if hook.skip:
+                hook.skip -= 1
+            elif hook.times:
+                hook.times -= 1
+                hook.act()
+
+
+def hooked(method):
+    @functools.wraps(method)
+    def call(self, *arguments, **keywords):
+        return self.call(method.__name__, lambda: method(self, *arguments, **keywords))
+
+    return call
+
+
+class MemoryForge(Hooks):
+    def __init__(self, repo):
+        super().__init__()
+        self.repo = repo
+        self.viewer = BOT
+        self.may_resolve_threads = False  # as on GitHub, where that takes an optional right
+
+    @hooked
+    def read_pull(self, number):
+        pull = self.repo.pulls[number]
+        is_trusted = pull.author in self.repo.writers or pull.author.endswith("[bot]")
+        return Pull(
+            repo=self.repo.name,
+            repo_url=f"https://forge.example/{self.repo.name}",
+            number=number,
+            viewer=self.viewer,
+            our_accounts=(self.viewer, ACTIONS_BOT),
+            title=pull.title,
+            body=pull.body,
+            author=pull.author,
+            is_open=pull.state == "OPEN",
+            is_draft=pull.draft,
+            is_fork=pull.fork,
+            may_be_by_outsider=pull.fork or not is_trusted,
+            is_locked=pull.locked,
+            is_archived=self.repo.archived,
+            head=pull.head,
+            head_branch=pull.branch,
+            base=self.repo.bases[pull.head],
+            base_branch="main",
+            changed_files=len(self.repo.listing(pull.head)),
+            labels=list(pull.labels),
+            issues=[Issue(issue["number"], issue["title"], issue["body"]) for issue in pull.issues],
+            comments=_comments(pull.comments),
+            reviews=_comments(pull.reviews),
+            threads=[_thread(thread) for thread in pull.threads],
+        )
+
+    @hooked
+    def glimpse(self, number):
+        pull = self.repo.pulls[number]
+        return Glimpse(pull.head, pull.state == "OPEN", _comments(pull.comments[-30:]))
+
+    @hooked
+    def read_base_branch(self, pull):
+        files = self.repo.trees[self.repo.main]
+        configs = [StoredFile(path, len(files[path]), files[path].decode()) for path in CONFIG_PATHS if path in files]
+        return BaseBranch(self.repo.main, configs)
+
+    @hooked
+    def read_check_runs(self, commit):
+        return [_check_run(run) for run in self.repo.check_runs if run["head_sha"] == commit]
+
+    @hooked
+    def can_write(self, login):
+        return login in self.repo.writers
+
+    def open_source(self, pull, base, head):
+        return contextlib.nullcontext(MemorySource(self, head))
+
+    @hooked
+    def acknowledge(self, comment):
+        for pull in self.repo.pulls.values():
+            pull.reactions += [each["id"] for each in pull.comments if each["id"] == comment.id]
+
+    @hooked
+    def post_comment(self, pull, body, is_posted):
+        self.repo.pulls[pull.number].comments.append(post(self.viewer, _within_limit(body)))
+
+    @hooked
+    def edit_comment(self, pull, comment, body):
+        for stored in self.repo.pulls[pull.number].comments:
+            if stored["id"] == comment.id:
+                stored.update(body=_within_limit(body), editor=self.viewer)
+                return True
+        return False
+
+    @hooked
+    def post_review(self, pull, review, is_posted):
+        comments = [_inline(comment) for comment in review.comments]
+        if not self.repo.can_anchor(comments, review.commit):
+            raise AnchorRefused("a line is not in the diff")
+        self.repo.pulls[pull.number].add_review(self.viewer, _within_limit(review.body), comments)
+
+    @hooked
+    def post_reply(self, pull, thread, body, is_posted):
+        self._stored(thread)["comments"].append(post(self.viewer, _within_limit(body)))
+
+    @hooked
+    def resolve_thread(self, thread, *, is_resolved):
+        if not self.may_resolve_threads:
+            raise ForgeError("threads may not be resolved")
+        self._stored(thread)["resolver"] = self.viewer if is_resolved else None
+
+    @hooked
+    def create_check_run(self, commit, tag, report):
+        external_id = f"{tag.number}:{tag.key}:{tag.status}".removesuffix(":")
+        fields = _fields(report) | {"name": CHECK_NAME, "head_sha": commit, "external_id": external_id}
+        return _check_run(self.repo.add_check_run(self.viewer, fields))
+
+    @hooked
+    def update_check_run(self, run, report):
+        (stored,) = (each for each in self.repo.check_runs if each["id"] == run.id)
+        stored.update(_fields(report))
+        return _check_run(stored)
+
+    def _stored(self, thread):
+        threads = (each for pull in self.repo.pulls.values() for each in pull.threads)
+        return next(each for each in threads if str(each["id"]) == thread.id)
+
+
+class MemorySource:
+    def __init__(self, forge, head):
+        self.head = head
+        self.repo = forge.repo
+        self.call = forge.call
+
+    @hooked
+    def compare(self):
+        return Comparison(self.repo.bases[self.head], [_touched(file) for file in self.repo.listing(self.head)])
+
+    @hooked
+    def tree(self, commit):
+        if commit not in self.repo.trees:
+            raise SourceError("there is no such commit")
+        return Tree({path: Entry(blob_id(text), size=len(text)) for path, text in self.repo.trees[commit].items()})
+
+    @hooked
+    def blob(self, sha):
+        if sha not in self.repo.blobs:
+            raise SourceError("there is no such blob")
+        return self.repo.blobs[sha]
+
+    def preload(self, commit):
+        pass
+
+    def holds(self, sha):
+        return sha in self.repo.blobs
+
+
+def _within_limit(text):
+    if len(text) > LONGEST_BODY:
+        raise ForgeError("the text is too long")
+    return text
+
+
+def _comments(posts):
+    return [Comment(**each) for each in posts]
+
+
+def _thread(stored):
+    return Thread(
+        id=str(stored["id"]),
+        path=stored["path"],
+        is_resolved=bool(stored["resolver"]),
+        resolver=stored["resolver"],
+        comments=_comments(stored["comments"]),
+        is_whole=True,
+    )
+
+
+def _inline(comment):
+    side = "RIGHT" if comment.side == "head" else "LEFT"
+    place = {"path": comment.path, "side": side, "start_line": comment.first_line, "line": comment.last_line}
+    return place | {"body": _within_limit(comment.body)}
+
+
+def _fields(report):
+    output = {"title": report.title, "summary": report.summary, "text": report.text}
+    if any(len(text.encode()) >= LONGEST_BODY for text in output.values()):
+        raise ForgeError("the report is too long")
+    return {"conclusion": report.conclusion, "output": output}
+
+
+def _check_run(stored):
+    tag = None
+    if stored["name"] == CHECK_NAME:
+        number, *rest = stored["external_id"].split(":")
+        tag = CheckTag(int(number), *rest)
+    return CheckRun(
+        id=stored["id"],
+        name=stored["name"],
+        tag=tag,
+        author=f"{stored.get('app', {}).get('slug')}[bot]",
+        suite=stored.get("check_suite", {}).get("id"),
+        started_at=datetime.fromisoformat(stored["started_at"]) if "started_at" in stored else None,
+        conclusion=stored["conclusion"],
+        title=stored["output"].get("title", ""),
+        summary=stored["output"].get("summary", ""),
+    )
+
+
+def _touched(file):
+    blob = None if file["status"] == "removed" else file["sha"]
+    old_path = file.get("previous_filename", file["filename"])
+    return Touched(file["filename"], file["status"], old_path, blob, file.get("patch"))

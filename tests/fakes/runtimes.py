@@ -1,0 +1,10 @@
+from bot.pulls.runtime import ActionRuntime, News, ServerRuntime
+from bot.review.config.keys import Config
+
+
+def runtime_of(settings, model, action=False, will_retry=False, **fields):
+    """The server's runtime, or the Action's. `fields` are the runtime's own, such as `key` and `journal`."""
+    fields = {"settings": settings, "defaults": Config(), "mask": settings.masker(), "model": lambda: model} | fields
+    if action:
+        return ActionRuntime(**fields)
+    return ServerRuntime(**{"read_news": News, "has_tries_left": will_retry} | fields)

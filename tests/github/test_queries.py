@@ -1,0 +1,50 @@
+import pytest
+
+from tests.fakes.repository import post
+from tests.fakes.scripts import NOISY, Meanwhile
+
+
+def test_the_action_finds_its_checklist_on_any_page_and_touches_no_other(run, pr):
+    pr.comments += [post("stranger", "Chatter") for _ in range(120)]
+    run(pr.opened(), action=True)
+    pr.comments.append(forged := post("stranger", pr.checklist_comment["body"].replace("- [ ]", "- [x]")))
+    run(pr.push(NOISY), action=True)
+    assert len(pr.items()) == 2 and forged["editor"] is None
+
+
+def test_only_the_repositorys_own_issues_are_read(run, pr, claude):
+    for name, title in ((pr.repo.name, "Our issue"), ("acme/private", "Another's issue")):
+        pr.issues.append({"number": 7, "title": title, "body": "", "repository": {"nameWithOwner": name}})
+    run(pr.opened())
+    assert "Our issue" in claude.finder_tasks[0] and "Another's" not in claude.finder_tasks[0]
+
+
+@pytest.mark.parametrize(
+    ("details", "reason"),
+    [
+        ({"draft": True}, "draft"),
+        ({"labels": ["wip"]}, "skip_labels"),
+        ({"branch": "release/2"}, "skip_branches"),
+        ({"author": "dependabot[bot]"}, "skip_authors"),
+        ({"author": "stranger", "fork": True}, "fork"),
+        ({"author": "stranger"}, "no write access"),
+        ({"locked": True}, "locked"),
+    ],
+)
+def test_each_fact_that_skips_a_review_is_read(run, pr, details, reason):
+    pr.repo.commit({".github/checkrein.yml": "skip_labels: wip\nskip_branches: release/*"})
+    vars(pr).update(details)
+    run(pr.opened())
+    assert pr.verdict == ("Skipped", "skipped") and reason in pr.checks[0]["output"]["title"]
+
+
+def test_an_archived_repository_costs_one_request(run, pr, github):
+    pr.repo.archived = True
+    assert run(pr.opened()).reason == "the repository is archived" and len(github.requests) == 1
+
+
+def test_a_glimpse_shows_a_new_comment(run, pr, claude, monkeypatch):
+    monkeypatch.setattr("bot.pulls.watch.SHORTEST_POLL", 0)
+    claude.script = Meanwhile(lambda: pr.comment("/review stop"))
+    run(pr.opened(), action=True)
+    assert pr.verdict == ("Stopped", "cancelled")

@@ -1,0 +1,68 @@
+import gzip
+import tarfile
+
+import pytest
+
+from tests.fakes.claude import Say
+from tests.fakes.scripts import (
+    BROKEN,
+    ORDERS,
+    STOCK,
+    WRONG,
+    finder_does,
+    modules,
+)
+
+
+def test_a_review_that_reads_nothing_needs_few_requests_and_no_archive(run, repo, github):
+    run(repo.open(modules(200)).opened())
+    assert len(github.requests) <= 12 and not github.count("tarball")
+
+
+def test_files_without_a_patch_and_past_githubs_list_are_reviewed(run, repo, claude):
+    files = modules(3050, lines=1) | {"wide.py": "".join(f"name_{n} = '{'w' * 100}'\n" for n in range(2000))}
+    run((pr := repo.open(files)).opened(), settings={"max_budget_usd": 25})
+    shown = "".join(claude.finder_tasks)
+    assert pr.verdict == ("Complete", "success") and "3051 of 3051 files" in pr.checklist
+    assert shown.count("= lookup(") == 3050 and "+2000|name_1999" in shown
+
+
+def test_a_truncated_tree_is_completed_or_disclosed(run, repo, github):
+    repo.commit(modules(60, lines=1))
+    github.tree_limit = 30
+    run((whole := repo.open(BROKEN)).opened())
+    github.tree_limit = 10
+    run((cut := repo.open(BROKEN)).opened())
+    assert ["too large to list" in pr.checklist for pr in (whole, cut)] == [False, True]
+
+
+def test_search_fetches_the_archive_once_and_makes_up_for_what_it_lacks(run, repo, github, claude):
+    repo.commit(modules(60, lines=1))
+    repo.not_in_archive = {STOCK, *modules(60, lines=1)}
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "count < item"}), ("search", {"pattern": "place"})]))
+    run(repo.open(BROKEN).opened())
+    found = claude.asked[1].results[0][0]
+    assert WRONG in found and "[10 files were not searched" in found and github.count("tarball") == 1
+
+
+def test_an_archive_bomb_is_cut_off_and_the_files_come_from_their_blobs(run, pr, github, claude, caplog):
+    member = tarfile.TarInfo("top/zeros")
+    member.size = 10**10
+    github.fail("GET /download", 200, gzip.compress(member.tobuf()) + gzip.compress(bytes(10**7)) * 1000)
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "place"})]))
+    run(pr.opened())
+    assert ORDERS in claude.asked[1].results[0][0] and "not read to its end" in caplog.text
+
+
+@pytest.mark.parametrize("request_", ["GET .*/compare", "GET .*/trees"])
+def test_a_change_that_cannot_be_read_is_a_failed_review(run, pr, github, request_):
+    github.fail(request_, times=99)
+    run(pr.opened())
+    assert pr.verdict == ("Failed", "neutral") and "could not be read" in pr.checklist
+    assert "127.0.0.1" not in pr.checklist
+
+
+def test_the_trees_stand_in_for_a_list_of_files_that_github_refuses(run, repo, github):
+    github.fail(r"GET .*/pulls/\d+/files", 422, times=99)
+    run((pr := repo.open(modules(310, 1))).opened())
+    assert "310 of 310 files" in pr.checklist

@@ -1,0 +1,34 @@
+"""These tests run on a forge in memory."""
+
+import pytest
+
+from bot.github.events import request_of
+from bot.pulls.handle import handle
+from bot.settings import load_settings
+from tests.fakes.forge import MemoryForge
+from tests.fakes.repository import ACTIONS_BOT, BOT, Repository
+from tests.fakes.runtimes import runtime_of
+from tests.fakes.scripts import PROJECT
+
+
+@pytest.fixture
+def repo():
+    return Repository("acme/store", PROJECT)
+
+
+@pytest.fixture
+def forge(repo):
+    return MemoryForge(repo)
+
+
+@pytest.fixture
+def run(forge, model, no_waits):
+    """Handles an event as the App does or, with `action=True`, as the Action. Other keywords go to `runtime_of`."""
+    usual = load_settings()
+
+    def run(event, action=False, login=None, settings=None, **more):
+        forge.viewer = login or (ACTIONS_BOT if action else BOT)
+        runtime = runtime_of(usual.model_copy(update=settings or {}), model, action, **more)
+        return handle(request_of(*event), forge, runtime)
+
+    return run
