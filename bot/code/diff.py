@@ -14,7 +14,7 @@ from typing import NamedTuple
 from unidiff.patch import Hunk as ParsedHunk
 from unidiff.patch import PatchSet
 
-from bot.code.source import lines_of, text_of
+from bot.code.source import byte_order_mark, lines_of, text_of
 
 LONGEST_HUNK = 200  # A hunk with more lines is cut into pieces.
 LONGEST_PIECE = 2 * LONGEST_HUNK  # lines
@@ -93,9 +93,14 @@ def diff_blobs(path: str, old: bytes, new: bytes) -> list[Hunk]:
     from pygit2 import Patch  # It is slow to import, and GitHub supplies most patches.
     from pygit2.enums import DiffOption
 
-    patch = Patch.create_from(old, new, flag=DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT)
+    patch = Patch.create_from(_as_utf8(old), _as_utf8(new), flag=DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT)
     _header, found, hunks = text_of(patch.data).partition("\n@@ ")
     return parse_patch(path, f"@@ {hunks}") if found else []
+
+
+def _as_utf8(content: bytes) -> bytes:
+    """Content without a mark stays as it is. Decoded, all invalid bytes look alike, which would hide an edit."""
+    return text_of(content).encode() if byte_order_mark(content) else content
 
 
 def in_pieces(hunks: Iterable[Hunk]) -> list[Hunk]:
@@ -200,7 +205,7 @@ def numbered(line: Line) -> str:
 
 
 def visible(text: str) -> str:
-    """A line as the model sees it. Without its NULs, UTF-16 source is readable."""
+    """A line as the model sees it. Without its NULs, even UTF-16 that has no byte-order mark is readable."""
     return text.replace("\0", "").removesuffix("\r")
 
 

@@ -9,7 +9,8 @@ import re2
 from bot.code.change import Change
 from bot.code.diff import visible
 from bot.code.globs import Globs
-from bot.code.source import SourceError, text_of
+from bot.code.shown import shown_text
+from bot.code.source import MAX_FILE_BYTES, SourceError, text_of
 from bot.concurrency import parallel_map
 
 LONGEST_MATCH = 240  # Of a line with more bytes, only the stretch around the match is kept.
@@ -94,11 +95,16 @@ class CodeSearch:
         if self._searchable is None:
             self._searchable = self._fetch(files)
         wanted = [path for path in files if within is None or path in within]
-        searched = sorted(path for path in wanted if path in self._searchable)
-        matching = [path for path in searched if pattern.occurs_in(self._content(path))]
+        matching = []
+        for path in sorted(self._searchable.intersection(wanted)):
+            try:
+                if pattern.occurs_in(self._content(path)):
+                    matching.append(path)
+            except SourceError:
+                self._searchable.remove(path)
         matching.sort(key=lambda path: self._change.skip_rules.by_name(path) is not None)
         not_searched = [path for path in wanted if path not in self._searchable]
-        return SearchResult(matching, files_searched=len(searched), not_searched=not_searched)
+        return SearchResult(matching, files_searched=len(wanted) - len(not_searched), not_searched=not_searched)
 
     def find_lines(self, pattern: Pattern, path: str) -> Iterator[Match]:
         return pattern.matches_in(self._content(path))
@@ -108,16 +114,18 @@ class CodeSearch:
         content = self._change.source.blob(self._entries[path].blob)
         if self._change.is_binary(path, content):
             return b""
-        return content.replace(b"\0", b"").replace(b"\r\n", b"\n")
+        return shown_text(path, content).encode().replace(b"\0", b"").replace(b"\r\n", b"\n")
 
     def _fetch(self, paths: list[str]) -> set[str]:
         """Fetches these files, and names those that are then at hand."""
         change = self._change
         change.source.preload(change.head)
-        small = [path for path in paths if not self._entries[path].is_too_large]
+        small = [path for path in paths if self._entries[path].size <= MAX_FILE_BYTES]
         lacking = [path for path in small if not self._is_at_hand(path) and not change.is_skipped(path)]
         changed = [path for path in lacking if path in change.files]
-        unchanged = [path for path in lacking if path not in change.files]
+        # Whoever makes a partial clone does not want the rest of the repository downloaded.
+        not_downloaded = change.trees["head"].not_downloaded
+        unchanged = [path for path in lacking if path not in change.files and path not in not_downloaded]
         parallel_map(self._try_to_fetch, changed + unchanged[:MOST_EXTRA_FETCHES])
         return {path for path in small if self._is_at_hand(path)}
 

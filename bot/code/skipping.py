@@ -22,6 +22,7 @@ class SkipReason(StrEnum):
     BINARY = "binary"
     SUBMODULE = "submodule"
     LFS_POINTER = "Git LFS pointer"
+    NOTEBOOK_OUTPUTS = "only the notebook's outputs or metadata changed"
     IGNORED = "ignored by the config"
 
 
@@ -40,7 +41,6 @@ _BY_ATTRIBUTE = {SkipReason.GENERATED: "linguist-generated", SkipReason.VENDORED
 _CODE_SUFFIXES = """.bash .bat .c .cc .cjs .clj .cmd .cpp .cs .cts .cxx .dart .erl .ex .exs .fs .go .gradle .groovy
     .h .hh .hpp .hs .java .jl .js .jsx .kt .kts .lua .m .mjs .ml .mm .mts .nix .php .pl .ps1 .py .r .rb .rs .scala .sh
     .sol .sql .svelte .swift .tf .ts .tsx .vb .vue .zig .zsh""".split()
-_OTHER_TEXT = (".css", ".html", ".json", ".toml", ".xml", ".yaml", ".yml", "Dockerfile", "Makefile")
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".svg", ".json")
 _LFS_POINTER = re.compile(r"(?:[-+ ](?:version https://git-lfs\S+|oid sha256:[0-9a-f]{64}|size \d+)\n){3,6}")
 # A blank line or a comment. Even a minified file has these, for its licence and its source map.
@@ -52,12 +52,8 @@ def is_code(path: str) -> bool:
     return PurePosixPath(path).suffix.lower() in _CODE_SUFFIXES
 
 
-def is_binary(path: str, content: bytes) -> bool:
-    """Git's test, which looks for a NUL near the start. But a NUL in a comment does not hide source code."""
-    if b"\0" not in content[:8000]:
-        return False
-    is_source = is_code(path) or path.endswith(_OTHER_TEXT) or content.startswith(b"#!")
-    return not is_source
+def has_binary_name(path: str) -> bool:
+    return path in _built_in_names()[SkipReason.BINARY]
 
 
 @dataclass(frozen=True)
@@ -159,7 +155,7 @@ def _marks_deepest_first(attributes: Mapping[str, str]) -> list[_Marks]:
 def _patterns_with(attribute: str, gitattributes: str) -> list[str]:
     """Gitignore patterns for the files that a `.gitattributes` gives this attribute."""
     patterns = []
-    for line in lines_of(gitattributes.removeprefix("\ufeff")):
+    for line in lines_of(gitattributes):
         if not line.split():
             continue
         pattern, *settings = line.split()

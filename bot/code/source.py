@@ -1,7 +1,10 @@
 """All that a review knows of where code comes from. Everything is read at pinned commits."""
 
+import codecs
 from dataclasses import dataclass
 from typing import Literal, Protocol
+
+import webencodings
 
 MAX_FILE_MB = 5
 MAX_FILE_BYTES = MAX_FILE_MB * 1_000_000
@@ -9,6 +12,7 @@ WORTH_PRELOADING = 25  # Up to this many files are fetched one by one.
 SYMLINK = "120000"  # Git's mode for a symbolic link.
 SUBMODULE = "160000"
 NO_OBJECT = "0" * 40
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "UTF-8", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
 
 Side = Literal["head", "base"]  # After the change, or before it.
 FileStatus = Literal["added", "removed", "modified", "renamed"]
@@ -39,10 +43,6 @@ class Entry:
     def is_symlink(self) -> bool:
         return self.mode == SYMLINK
 
-    @property
-    def is_too_large(self) -> bool:
-        return self.size > MAX_FILE_BYTES
-
 
 @dataclass(frozen=True)
 class Tree:
@@ -50,6 +50,7 @@ class Tree:
 
     entries: dict[str, Entry]
     truncated: bool = False  # The host listed only some of them.
+    not_downloaded: frozenset[str] = frozenset()  # The paths whose content a partial clone lacks.
 
     def blob_of(self, path: str) -> str | None:
         entry = self.entries.get(path)
@@ -95,7 +96,14 @@ class Source(Protocol):
 
 
 def text_of(content: bytes) -> str:
-    return content.decode(errors="replace")
+    """The one place where a file's bytes become text: UTF-8, unless a byte-order mark says otherwise."""
+    text: str = webencodings.decode(content, "utf-8")[0]
+    return text
+
+
+def byte_order_mark(content: bytes) -> str:
+    """The name of the encoding whose mark the content starts with. It is empty if there is no mark."""
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark)), "")
 
 
 def lines_of(text: str) -> list[str]:

@@ -70,7 +70,7 @@ def breaks_syntax(path: str, before: str, after: str) -> bool:
 def _is_accepted_by(parser: Callable[[str], object], text: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
-            parser(text.removeprefix("\ufeff"))
+            parser(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError, yaml.YAMLError):
         return False
     return True

@@ -24,10 +24,6 @@ class Versions:
         new_blob = self.new.blob if self.new else None
         return old_blob != new_blob
 
-    @property
-    def is_too_large(self) -> bool:
-        return any(entry.is_too_large for entry in self.entries)
-
     def read(self, source: Source) -> tuple[bytes, bytes]:
         """The old and the new content. A missing side and a submodule are empty."""
         return _content(source, self.old), _content(source, self.new)

@@ -1,11 +1,15 @@
 """Reads the base branch's tip and its config files, in one request."""
 
+import base64
+
+from bot.code.source import text_of
 from bot.github.api import Api, Json
 from bot.pulls.forge import BaseBranch, StoredFile
 from bot.pulls.pull import Pull
+from bot.review.config.file import MAX_CONFIG_BYTES
 from bot.review.config.keys import CONFIG_PATHS
 
-_BLOB = "{ ... on Blob { text byteSize } }"
+_BLOB = "{ ... on Blob { oid text byteSize } }"
 _QUERY = f"""query($owner: String!, $name: String!, $tip: String!, $yml: String!, $yaml: String!) {{
     repository(owner: $owner, name: $name) {{
         tip: object(expression: $tip) {{ oid }}
@@ -20,8 +24,17 @@ def read_base_branch(api: Api, pull: Pull) -> BaseBranch:
     if not found["tip"]:  # the branch is deleted
         found = _query(api, pull, pull.base)
     blobs = zip(CONFIG_PATHS, (found["yml"], found["yaml"]), strict=True)
-    files = [StoredFile(path, blob["byteSize"], blob["text"]) for path, blob in blobs if blob]
+    files = [StoredFile(path, blob["byteSize"], _text_of(blob, api, pull)) for path, blob in blobs if blob]
     return BaseBranch(found["tip"]["oid"] if found["tip"] else pull.base, files)
+
+
+def _text_of(blob: Json, api: Api, pull: Pull) -> str | None:
+    """GitHub takes UTF-16 for binary and gives no text, so such a file costs a second request."""
+    text: str | None = blob["text"]
+    if text is not None or blob["byteSize"] > MAX_CONFIG_BYTES:
+        return text
+    encoded = api.get(f"/repos/{pull.repo}/git/blobs/{blob['oid']}")["content"]
+    return text_of(base64.b64decode(encoded))
 
 
 def _query(api: Api, pull: Pull, revision: str) -> Json:

@@ -2,14 +2,13 @@
 
 import base64
 import math
-import os
-import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from bot.code.blob_store import BlobStore
 from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
 from bot.concurrency import parallel_map
 from bot.github.api import Api, GitHubError, Json
@@ -33,7 +32,7 @@ class GitHubSource:
         self._base = base
         self._locks = _LockPerKey()
         self._answers: dict[str, Any] = {}
-        self._blobs = _BlobFile()
+        self._blobs = BlobStore()
 
     def close(self) -> None:
         self._blobs.close()
@@ -84,6 +83,8 @@ class GitHubSource:
             return
         limits = ArchiveLimits.for_tree(tree)
         for sha, content in blobs_in_archive(self._api, self._pull.repo, commit, wanted=wanted, limits=limits):
+            if self._blobs.is_full:
+                return  # The files that a review needs are still fetched one by one.
             self._blobs.add(sha, content)
 
     def _fetch_tree(self, commit: str) -> Tree:
@@ -158,43 +159,6 @@ class _LockPerKey:
             lock = self._locks[key]
         with lock:
             yield
-
-
-class _Extent(NamedTuple):
-    offset: int
-    size: int
-
-
-class _BlobFile:
-    """Keeps blobs in one temporary file, so that memory does not grow with the repository."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._file: IO[bytes] | None = None
-        self._extents: dict[str, _Extent] = {}
-
-    def __contains__(self, sha: str) -> bool:
-        return sha in self._extents
-
-    def add(self, sha: str, content: bytes) -> None:
-        with self._lock:
-            if sha in self._extents:
-                return
-            if not self._file:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-            offset = self._file.tell()
-            self._file.write(content)
-            self._file.flush()
-            self._extents[sha] = _Extent(offset, len(content))
-
-    def read(self, sha: str) -> bytes:
-        extent = self._extents[sha]
-        assert self._file
-        return os.pread(self._file.fileno(), extent.size, extent.offset)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
 
 
 class _Folder(NamedTuple):

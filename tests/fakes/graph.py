@@ -2,6 +2,8 @@
 
 import re
 
+from tests.fakes.repository import blob_id
+
 
 def answer_query(hub, query, variables, viewer):
     if query.lstrip().startswith("mutation"):
@@ -10,17 +12,17 @@ def answer_query(hub, query, variables, viewer):
     if repo and "tip" in variables:
         files = repo.trees[repo.main]
         blobs = {key: files.get(variables[key].partition(":")[2]) for key in ("yml", "yaml")}
-        found = {
-            key: blob is not None and {"text": blob.decode(), "byteSize": len(blob)} for key, blob in blobs.items()
-        }
-        return {
-            "data": {"repository": {"tip": {"oid": repo.main}, **{key: blob or None for key, blob in found.items()}}}
-        }
+        found = {key: None if blob is None else _blob(blob) for key, blob in blobs.items()}
+        return {"data": {"repository": {"tip": {"oid": repo.main}, **found}}}
     if not repo or variables["number"] not in repo.pulls:
         return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "path": ["repository"]}]}
     pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "last:" in query)
     repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "isPrivate": False, "pullRequest": pull}
     return {"data": {"viewer": {"login": viewer}, "repository": repository}}
+
+
+def _blob(content):
+    return {"oid": blob_id(content), "text": None if b"\0" in content else content.decode(), "byteSize": len(content)}
 
 
 def _resolve(hub, id_, resolver):

@@ -93,7 +93,7 @@ def _read_text(source: Source, entries: dict[str, Entry], path: str) -> str:
     except SourceError as error:
         log.warning("going on without %s: %s", path, error)
         return ""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return text.replace("\r\n", "\n")
 
 
 def _repeats_a_rule(path: str, text: str, rules: dict[str, str]) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.code.change import Change
+from bot.code.change import Change, Differences
 from bot.code.diff import Hunk, added_lines
 from bot.code.source import SourceError, Tree
 from bot.review.state import Coverage
@@ -21,6 +21,7 @@ class Edit:
 class Pushes:
     edits: list[Edit]
     new_lines: dict[str, set[int]]  # By file, the lines that were added.
+    not_comparable: set[str]  # The files whose earlier version is gone, although its commit is there.
     earlier_head_is_gone: bool  # If so, the other fields hold only what could be read.
 
 
@@ -32,6 +33,7 @@ def read_pushes(change: Change, coverage: Coverage, unchanged: set[str]) -> Push
     """
     edits = []
     new_lines = {}
+    not_comparable: set[str] = set()
     compare_with = dict(coverage.taken_back)
     try:
         if coverage.head and coverage.base and coverage.head != change.head:
@@ -43,14 +45,16 @@ def read_pushes(change: Change, coverage: Coverage, unchanged: set[str]) -> Push
                 compare_with.setdefault(path, coverage.head)
         for commit in sorted(set(compare_with.values())):
             paths = [path for path in compare_with if compare_with[path] == commit]
-            for edit in _edits_since(change, commit, paths):
-                edits.append(edit)
-                new_lines[edit.path] = added_lines(edit.hunks)
+            differences = _differences_since(change, commit, paths)
+            not_comparable |= differences.not_comparable
+            for path, hunks in differences.hunks.items():
+                edits.append(Edit(path, commit, hunks))
+                new_lines[path] = added_lines(hunks)
     except SourceError as error:
         if error.is_transient:
             raise
-        return Pushes(edits, new_lines, earlier_head_is_gone=True)
-    return Pushes(edits, new_lines, earlier_head_is_gone=False)
+        return Pushes(edits, new_lines, not_comparable, earlier_head_is_gone=True)
+    return Pushes(edits, new_lines, not_comparable, earlier_head_is_gone=False)
 
 
 def _differing_paths(one: Tree, other: Tree) -> set[str]:
@@ -68,7 +72,7 @@ def _lines_of_joining_files(change: Change, last_head: Tree, changed_then: set[s
     return new_lines
 
 
-def _edits_since(change: Change, commit: str, paths: list[str]) -> list[Edit]:
+def _differences_since(change: Change, commit: str, paths: list[str]) -> Differences:
     then = change.source.tree(commit)
     renames = change.renames
     added_blobs = {change.blob_of(file.path) for file in change.files.values() if file.status == "added"}
@@ -79,4 +83,4 @@ def _edits_since(change: Change, commit: str, paths: list[str]) -> list[Edit]:
         has_only_moved = has_vanished and then.blob_of(path) in added_blobs
         if not has_only_moved and not change.is_skipped(path):
             to_compare.append(path)
-    return [Edit(path, commit, hunks) for path, hunks in change.since(commit, to_compare).items()]
+    return change.since(commit, to_compare)

@@ -12,7 +12,7 @@ edits `cart.py` again, and removes the new check.
   reviewed, as a hunk that was "taken back".
 
 If the earlier head is gone, as it can be after a force-push, nobody can tell what was removed. Then each file that
-may have changed is reviewed whole.
+may have changed is reviewed whole. If only one file's earlier version is gone, that holds for this file alone.
 """
 
 from collections.abc import Iterable, Sequence
@@ -77,6 +77,7 @@ def scope_of(change: Change, coverage: Coverage, mode: Mode) -> Scope:
         due = [hunk for hunk in all_hunks if hunk.path not in unchanged or hunk.path in coverage.taken_back]
         reviewed -= fingerprints_of(due)
     else:
+        reviewed -= fingerprints_of(hunk for hunk in all_hunks if hunk.path in pushes.not_comparable)
         # A second review of this very head may have been cut short. It goes on where it stopped.
         due_again = set(coverage.again) if coverage.head == change.head else set()
         due = [hunk for hunk in all_hunks if hunk.fingerprint not in reviewed or hunk.fingerprint in due_again]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from bot.agent import Tool, ToolError, ToolOutput
+from bot.code import notebook
 from bot.code.change import Change, ChangedFile
 from bot.code.diff import lines_in, numbered, visible
-from bot.code.source import MAX_FILE_MB, NO_OBJECT, Entry, Side, SourceError, lines_of, text_of
+from bot.code.shown import is_shown_verbatim, is_too_large, limit_mb, shown_text
+from bot.code.source import NO_OBJECT, Entry, Side, SourceError, lines_of
 from bot.review.tools.grounding import seen
 from bot.review.tools.listing import list_files
 from bot.review.tools.paths import did_you_mean, why_missing
@@ -49,13 +51,14 @@ class OpenFile(NamedTuple):
     path: str  # As the change knows it.
     entry: Entry
     lines: list[str]
+    is_verbatim: bool  # The lines are the stored ones, with no byte-order mark or notebook's JSON taken out.
 
 
 class QuotableFile(NamedTuple):
     path: str
     entry: Entry
     lines: list[str]
-    is_whole: bool  # If not, only the lines of its diff are known, and the others are blank.
+    is_whole: bool  # These are all of its lines, exactly as they are stored. A one-click suggestion needs that.
 
 
 class Reader:
@@ -112,15 +115,15 @@ class Reader:
             raise ToolError(why_missing(self.change, path, side))
         if entry.is_submodule:
             raise ToolError(f"{path} is a submodule at commit {entry.blob}. Its files cannot be read.")
-        if entry.is_too_large:
-            raise ToolError(f"{path} is larger than {MAX_FILE_MB} MB and cannot be read.")
+        if is_too_large(path, entry):
+            raise ToolError(f"{path} is larger than {limit_mb(path)} MB and cannot be read.")
         try:
             content = self.change.source.blob(entry.blob)
         except SourceError as error:
             raise ToolError(f"{path} could not be fetched: {error}. Try once more, or go on without it.") from None
         if self.change.is_binary(path, content):
             raise ToolError(f"{path} is a binary file of {len(content)} bytes.")
-        return OpenFile(path, entry, lines_of(text_of(content)))
+        return OpenFile(path, entry, lines_of(shown_text(path, content)), is_shown_verbatim(path, content))
 
     def quotable(self, path: str, side: Side) -> QuotableFile:
         """As `open`, but if the file cannot be had, its diff stands in for it."""
@@ -133,7 +136,7 @@ class Reader:
                 raise
             entry = self.change.entry(path, side) or Entry(NO_OBJECT)
             return QuotableFile(path, entry, lines, is_whole=False)
-        return QuotableFile(file.path, file.entry, file.lines, is_whole=True)
+        return QuotableFile(file.path, file.entry, file.lines, is_whole=file.is_verbatim)
 
     def _lines_from_diff(self, path: str, side: Side) -> list[str]:
         if path not in self.change.files:
@@ -147,7 +150,7 @@ class Reader:
 
     def read_file(self, given: ReadFile) -> ToolOutput:
         side = given.side or "head"
-        path, entry, lines = self.open(given.path, side)
+        path, entry, lines, _ = self.open(given.path, side)
         if not lines:
             return ToolOutput(f"{path} is empty.")
         first = max(1, given.start_line or 1)
@@ -157,8 +160,11 @@ class Reader:
         if first > last:
             raise ToolError(f"{path} has lines 1 to {len(lines)}. Ask for a range within them, the lower number first.")
 
-        page = _page(f"{number}|{visible(lines[number - 1])}" for number in range(first, last + 1))
-        last_shown = first + len(page) - 1
+        numbers: Sequence[int] = range(first, last + 1)
+        if notebook.is_notebook(path):
+            numbers = [number for number in numbers if lines[number - 1]]
+        page = _page(f"{number}|{visible(lines[number - 1])}" for number in numbers)
+        last_shown = last if len(page) == len(numbers) else numbers[len(page) - 1]
         rows = [f"{_title(path, entry, side)}, lines {first}-{last_shown} of {len(lines)}", *page]
         if last_shown < last:
             rows.append(f"[Cut. Go on with start_line={last_shown + 1}.]")
@@ -202,9 +208,8 @@ class Reader:
 def _title(path: str, entry: Entry, side: Side) -> str:
     if entry.is_symlink:
         return f"{path} (a symbolic link; this is its target)"
-    if side == "base":
-        return f"{path} before the change"
-    return path
+    title = f"{path} before the change" if side == "base" else path
+    return f"{title} ({notebook.NOTE})" if notebook.is_notebook(path) else title
 
 
 def _page(lines: Iterable[str]) -> list[str]:
