@@ -41,6 +41,60 @@ def test_a_file_is_read_as_people_save_it(text, expected):
     assert (file.config, file.problems) == (Config(**expected), [])
 
 
+@pytest.mark.parametrize(
+    ("typed", "patterns"),
+    [
+        (r"['src\Web Clients\*', .\gen\\*.cs]", ["src/Web Clients/*", "./gen/*.cs"]),
+        (r'["src\Web\utils\xml\*", "caf\u00e9\\a"]', ["src/Web/utils/xml/*", "café/a"]),
+        (r'"src\new\tests\_gen\Lib"', ["src/new/tests/_gen/Lib"]),
+        ('\n  - "build\\"\n  - "out\\"', ["build/", "out/"]),
+        (r"['app/\[id\]/*', '*\.md', '\#a', '[Tt]emp/*.[ch]']", [r"app/\[id\]/*", r"*\.md", r"\#a", "[Tt]emp/*.[ch]"]),
+        ("\"['docs/**', '*.{js,ts}']\"", ["docs/**", "*.{js,ts}"]),
+        ('"[docs]"', ["docs"]),
+        ('|\n  - docs\n  - "*.md"', ["docs", "*.md"]),
+        ("\n  -docs\n  -build", ["docs", "build"]),
+        ("\n  - docs, build\n  - [out]", ["docs", "build", "out"]),
+        ("['**/Web Clients/**', Copy of *.doc]", ["**/Web Clients/**", "Copy of *.doc"]),
+        ("docs/ *.md;*.txt", ["docs/", "*.md", "*.txt"]),
+    ],
+)
+def test_patterns_work_as_people_type_them(typed, patterns):
+    file = read_config(f"ignore: {typed}\nfail_on: high\n", Config())
+    assert (file.config.ignore, file.config.fail_on, file.problems) == (patterns, "high", [])
+
+
+def test_a_list_of_names_may_stand_inside_a_string_and_prose_keeps_its_escapes():
+    text = 'skip_authors: "[a[bot], b]"\nskip_labels: "[WIP]"\nallowed_tools: "[Search]"\ninstructions: "a\\nb \\d"'
+    config = read_config(text, Config()).config
+    assert (config.skip_authors, config.skip_labels) == (["a[bot]", "b"], ["[WIP]", "WIP"])
+    assert (config.allowed_tools, config.instructions) == (["search"], "a\nb \\d")
+
+
+def test_a_mistake_in_a_list_costs_no_other_entry():
+    text = """
+ignore: [docs, 'C:\\shop\\gen', '^.*\\.md$']
+allowed_tools: search shell
+path_instructions:
+  - {path: a, instructions: A, severity: high}
+  - {paths: b, instructions: B}
+  - path: "c\\new"
+    instructions: C
+    path: d
+    instructions: D
+"""
+    file = read_config(text, Config())
+    assert (file.config.ignore, file.config.allowed_tools, file.unsafe) == (["docs"], ["search"], False)
+    assert [entry.path for entry in file.config.path_instructions] == [["a"], ["c/new"], ["d"]]
+    named = ["without a drive", "regular expression", "entry 2 of `allowed_tools`", "`severity`, in entry 1"]
+    named += ["did you mean `path`?", "`path`, in entry 2 of `path_instructions`, is missing"]
+    assert all(words in problem for words, problem in zip(named, file.problems, strict=True))
+
+
+def test_the_operators_file_may_be_utf16(tmp_path):
+    (tmp_path / "config.yml").write_text("instructions: Größe\r\n", encoding="utf-16")
+    assert strict_config(tmp_path / "config.yml", "OURS").instructions == "Größe"
+
+
 def test_a_mistake_is_named_and_costs_only_its_own_key():
     file = read_config("drafts: true\nskip_lables: wip\nmax_turns: many\nmodel: other\n", Config(max_turns=9))
     misspelt, wrong, foreign = file.problems
@@ -60,6 +114,8 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
         ("fail_on: high\nfail_on: low", "given twice"),
         ("drafts: true\nignore: [a", "not valid YAML at line 2"),
         ("ignore:\n  - *.md", "in quotes"),
+        ("fail_on:\xa0high\ndrafts: true", "no-break space"),
+        ("ignore:\n\t- a", "not tabs"),
         ("fail_on:high", "a space after each colon"),
         ("fail_on: high".encode("utf-16").decode(errors="replace"), "save it as UTF-8"),
         pytest.param("#" * 100_001, "larger than 100 kB", id="large"),
@@ -75,6 +131,7 @@ def test_a_file_that_leaves_fail_on_in_doubt_is_unsafe(text, cause):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("ignor: docs", "OURS, line 1: ignor is not a key; did you mean ignore?"),
         ("model: other", "OURS, line 1: model is not a key"),
         ("drafts: true\nmax_turns: 0", "OURS, line 2: max_turns should be greater than 0"),
         ("auto: yes\nauto: no", "OURS, line 1: auto is given twice, with different values"),
@@ -104,7 +161,7 @@ def test_any_values_give_a_valid_config_in_which_no_key_affects_another(entries)
         assert getattr(read_config(yaml.safe_dump({key: value}), Config()).config, key) == getattr(whole.config, key)
 
 
-@given(st.lists(st.sampled_from([*"\n\t :-?[]{}&*!|>'\"%#,a", "ignore: ", "<<: ", "!!", "---"]) | st.characters()))
+@given(st.lists(st.sampled_from([*"\n\t :-?[]{}&*!|>'\"%#,a\\", "ignore: ", "<<: ", "!!", "---"]) | st.characters()))
 def test_any_text_is_read_or_named_as_a_mistake(pieces):
     file = read_config("".join(pieces), Config())
     assert file.problems or not file.unsafe

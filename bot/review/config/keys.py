@@ -1,37 +1,23 @@
 """`.github/checkrein.yml`: what a repository may decide. No key, host or model can be set here."""
 
-import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from bot.code.globs import Globs
+from bot.review.config.lists import as_list, as_names, as_patterns, as_words, checked_pattern
 from bot.review.findings.finding import Severity
 
 CONFIG_PATHS = (".github/checkrein.yml", ".github/checkrein.yaml")
 ReadTool = Literal["read_file", "read_diff", "search", "list_files"]
 READ_TOOLS: tuple[ReadTool, ...] = get_args(ReadTool)
-_SEPARATOR = re.compile(r"\n|,(?![^{}\n]{0,200}\})")  # The comma inside `*.{js,ts}` separates nothing.
+PATTERN_KEYS = ("skip_branches", "skip_base_branches", "ignore", "path")  # In their values, a backslash is no escape.
 _WORDS_FOR_NEVER = ("none", "never", "off", "false", "no")
 
 # The functions below accept a value as people type it. What they cannot mend, they leave for pydantic to refuse.
 
 
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in _SEPARATOR.split(value) if item.strip()]
-    if isinstance(value, list):
-        return [item for item in value if item is not None]
-    return [value]
-
-
 def _as_lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
-
-
-def _as_tool_names(value: Any) -> Any:
-    names = value.replace(",", " ").split() if isinstance(value, str) else _as_list(value)
-    return [_as_lower_case(name) for name in names]
 
 
 def _as_severity_or_none(value: Any) -> Any:
@@ -49,15 +35,11 @@ def _without_dollar_sign(value: Any) -> Any:
     return value.lstrip("$") if isinstance(value, str) else value
 
 
-def _check_patterns(patterns: list[str]) -> list[str]:
-    Globs(patterns)  # It raises ValueError for a pattern that it cannot use.
-    return patterns
-
-
-Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
-Patterns = Annotated[Names, AfterValidator(_check_patterns)]
+Pattern = Annotated[str, AfterValidator(checked_pattern)]
+Names = Annotated[list[str], BeforeValidator(as_names, json_schema_input_type=list[str] | str)]
+Patterns = Annotated[list[Pattern], BeforeValidator(as_patterns, json_schema_input_type=list[str] | str)]
 Prose = Annotated[str, BeforeValidator(_as_one_text, json_schema_input_type=str | list[str])]
-ToolNames = Annotated[list[ReadTool], BeforeValidator(_as_tool_names)]
+ToolNames = Annotated[list[ReadTool], BeforeValidator(as_words)]
 SeverityInAnyCase = Annotated[Severity, BeforeValidator(_as_lower_case)]
 SeverityOrNone = Annotated[
     Severity | None, BeforeValidator(_as_severity_or_none, json_schema_input_type=Severity | Literal["none"] | None)
@@ -95,7 +77,7 @@ class Config(BaseModel):
         default=None, description="Fail the check for an open finding this severe, or an incomplete review."
     )
     instructions: Prose = Field(default="", description="Guidance for every review.")
-    path_instructions: Annotated[list[PathInstructions], BeforeValidator(_as_list)] = Field(
+    path_instructions: Annotated[list[PathInstructions], BeforeValidator(as_list)] = Field(
         default=[], description="Guidance for the parts that touch certain paths."
     )
     allowed_tools: ToolNames = Field(default=list(READ_TOOLS), description="The read tools that the model gets.")

@@ -3,12 +3,15 @@
 Scalars stay text, so that a branch named `1.10` keeps its name.
 """
 
+import contextlib
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from bot.masking import one_line
+from bot.review.config import backslashes
 
 MAX_NODES = 10_000  # An alias counts as all that it stands for.
 MAX_DEPTH = 20
@@ -28,20 +31,20 @@ class Entry:
     values: list[Any] = field(default_factory=list)  # There are several if the key is repeated.
 
 
-def read_entries(text: str) -> list[Entry]:
-    """The file's keys, in their order. Raises `UnreadableFile`."""
+def read_entries(text: str, path_keys: Container[str]) -> list[Entry]:
+    """The file's keys, in their order. The values of `path_keys` keep their backslashes. Raises `UnreadableFile`."""
     documents = _documents(text)
     if not documents:
         return []
     if len(documents) > 1 or not isinstance(documents[0], yaml.MappingNode):
         raise UnreadableFile("must be one list of `key: value` lines, with a space after each colon")
-    converter = _Converter()
+    converter = _Converter(path_keys)
     entries: dict[str, Entry] = {}
     for key_node, value_node in documents[0].value:
         key = str(converter.plain(key_node))
         if key not in entries:
             entries[key] = Entry(key, line=key_node.start_mark.line + 1)
-        entries[key].values.append(converter.plain(value_node))
+        entries[key].values.append(converter.plain(value_node, is_path=key in path_keys))
     return list(entries.values())
 
 
@@ -50,19 +53,25 @@ def _documents(text: str) -> list[yaml.Node]:
     # YAML refuses a tab at the end of a line, where nobody can see it.
     text = "\n".join(line.rstrip() for line in text.split("\n"))
     try:
-        _refuse_deep_nesting(text)
-        return [node for node in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(node)]
+        return _composed(text)
     except yaml.MarkedYAMLError as error:
+        with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
+            return _composed(backslashes.with_closed_quotes(text))
         problem = one_line(str(error.problem), 120)
         raise UnreadableFile(f"is not valid YAML at line {_line_of(error)}: {problem}{_hints(error, text)}") from None
-    except (yaml.YAMLError, ValueError):
+    except (yaml.YAMLError, ValueError, OverflowError):
         raise UnreadableFile("holds a character that YAML does not allow") from None
+
+
+def _composed(text: str) -> list[yaml.Node]:
+    _refuse_deep_nesting(text)
+    return [node for node in yaml.compose_all(text, backslashes.Loader) if not _is_null(node)]
 
 
 def _refuse_deep_nesting(text: str) -> None:
     """PyYAML builds nodes by recursion, so the depth is measured first, from the flat stream of events."""
     depth = 0
-    for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
+    for count, event in enumerate(yaml.parse(text, backslashes.Loader)):
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -80,42 +89,59 @@ def _line_of(error: yaml.MarkedYAMLError) -> int:
 
 
 def _hints(error: yaml.MarkedYAMLError, text: str) -> str:
-    """Advice for the two mistakes that people make most."""
+    """Advice for the mistakes that people make most."""
     hints = ""
     if "alias" in f"{error.context} {error.problem}":
         hints += " (put a pattern that starts with * in quotes)"
     if "[bot]" in text and "got '['" in str(error.problem):
         hints += " (put a name that holds [bot] in quotes)"
+    if r"'\t'" in str(error.problem):
+        hints += " (indent with spaces, not tabs)"
+    if ":\xa0" in text or "\n\xa0" in text:
+        hints += " (the file holds a no-break space, as text from a web page does: type an ordinary one)"
     return hints
 
 
 class _Converter:
     """Turns nodes into lists, dicts, text and None. It counts them, since a few aliases can stand for millions."""
 
-    def __init__(self) -> None:
+    def __init__(self, path_keys: Container[str]) -> None:
+        self._path_keys = path_keys
         self._nodes_left = MAX_NODES
 
-    def plain(self, node: yaml.Node, depth: int = 0) -> Any:
+    def plain(self, node: yaml.Node, depth: int = 0, *, is_path: bool = False) -> Any:
         self._count(node, depth)
         if isinstance(node, yaml.SequenceNode):
-            return self._list(node, depth + 1)
+            return self._list(node, depth + 1, is_path=is_path)
         if isinstance(node, yaml.MappingNode):
-            return {str(self.plain(key, depth + 1)): self.plain(value, depth + 1) for key, value in node.value}
+            return self._mapping(node, depth + 1)
+        assert isinstance(node, yaml.ScalarNode)
         if node.tag.startswith("!") and not node.value:
             # YAML takes an unquoted `!vendor/**` for a tag.
             return node.tag
         if _is_null(node):
             return None
-        return node.value.encode(errors="replace").decode()  # An escape in the file can make a lone surrogate.
+        text = node.value.encode(errors="replace").decode()  # An escape in the file can make a lone surrogate.
+        return backslashes.as_typed(text) if is_path and node.style == '"' else text
 
-    def _list(self, node: yaml.SequenceNode, item_depth: int) -> list[Any]:
+    def _list(self, node: yaml.SequenceNode, item_depth: int, *, is_path: bool) -> list[Any]:
         items = []
         for item in node.value:
             if item.tag.startswith("!") and item.tag.endswith(",") and item.value:
                 # In `[!vendor/**, a]`, YAML takes the first item and its comma for the tag of the second.
                 items.append(item.tag.removesuffix(","))
-            items.append(self.plain(item, item_depth))
+            items.append(self.plain(item, item_depth, is_path=is_path))
         return items
+
+    def _mapping(self, node: yaml.MappingNode, item_depth: int) -> dict[str, Any] | list[dict[str, Any]]:
+        """A repeated key starts another mapping. It is a list's next entry, whose dash was forgotten."""
+        mappings: list[dict[str, Any]] = [{}]
+        for key_node, value_node in node.value:
+            key = str(self.plain(key_node, item_depth))
+            if key in mappings[-1]:
+                mappings.append({})
+            mappings[-1][key] = self.plain(value_node, item_depth, is_path=key in self._path_keys)
+        return mappings[0] if len(mappings) == 1 else mappings
 
     def _count(self, node: yaml.Node, depth: int) -> None:
         self._nodes_left -= 1

@@ -1,0 +1,157 @@
+"""Checks each value of a config file alone, down to the items of a list, so that a mistake costs no other value."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, get_origin
+
+from pydantic import ValidationError
+
+from bot.masking import one_line
+from bot.review.config.keys import Config, PathInstructions
+from bot.review.config.lists import as_list, as_words
+from bot.review.config.yaml_entries import Entry
+from bot.settings import requirement_of
+
+LONGEST_KEY = 60  # A longer one is cut before it is shown or compared.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """One mistake in a file."""
+
+    mistake: str
+    consequence: str
+    line: int | None = None  # It is None if the mistake concerns the whole file.
+    suggested_key: str | None = None
+    leaves_fail_on_in_doubt: bool
+
+    def as_note(self, file_name: str) -> str:
+        """The words for a review that goes on in spite of the mistake."""
+        if self.suggested_key:
+            return f"{self._statement(file_name)}; did you mean `{self.suggested_key}`? {self.consequence}."
+        return f"{self._statement(file_name)}. {self.consequence}."
+
+    def as_error(self, file_name: str) -> str:
+        """The words for a terminal, without Markdown, when the mistake stops the start."""
+        question = f"; did you mean {self.suggested_key}?" if self.suggested_key else ""
+        return self._statement(file_name).replace("`", "") + question
+
+    def _statement(self, file_name: str) -> str:
+        if self.line is None:
+            return f"`{file_name}` {self.mistake}"
+        return f"`{file_name}`, line {self.line}: {self.mistake}"
+
+
+class Validated(NamedTuple):
+    values: dict[str, Any]
+    problems: list[Problem]
+
+
+def validate(entries: list[Entry]) -> Validated:
+    """The valid values by key, and the problems with the rest. An empty value is left out."""
+    values: dict[str, Any] = {}
+    problems = []
+    for entry in entries:
+        value = entry.values[0]
+        if entry.key not in Config.model_fields:
+            problems.append(_unknown_key(entry))
+        elif any(other != value for other in entry.values):
+            problems.append(_repeated_key(entry))
+        elif value is not None:
+            validated = _validate_value(entry)
+            values |= validated.values
+            problems += validated.problems
+    return Validated(values, problems)
+
+
+def _validate_value(entry: Entry) -> Validated:
+    try:
+        return Validated({entry.key: _parsed(entry.key, entry.values[0])}, [])
+    except ValidationError as error:
+        if get_origin(Config.model_fields[entry.key].annotation) is list:
+            return _validate_items(entry)
+        problem = _invalid_value(entry, error, consequence=f"The default of `{entry.key}` applies")
+        return Validated({}, [problem])
+
+
+def _validate_items(entry: Entry) -> Validated:
+    """Keeps a list's valid items. If it has none, the key's default applies."""
+    split = as_words if entry.key == "allowed_tools" else as_list
+    kept = []
+    problems = []
+    for number, item in enumerate(split(entry.values[0]), 1):
+        if entry.key == "path_instructions" and isinstance(item, dict):
+            unknown = [key for key in item if key not in PathInstructions.model_fields]
+            problems += [_unknown_inner_key(entry, key, number) for key in unknown]
+            item = {key: value for key, value in item.items() if key not in unknown}
+        try:
+            kept += _parsed(entry.key, [item])
+        except ValidationError as error:
+            problems.append(_invalid_value(entry, error, consequence="That entry is ignored", number=number))
+    return Validated({entry.key: kept} if kept else {}, problems)
+
+
+def _parsed(key: str, value: Any) -> Any:
+    return getattr(Config.model_validate({key: value}), key)
+
+
+def _unknown_key(entry: Entry) -> Problem:
+    suggested_key = "fail_on" if entry.key.lower().startswith("fail") else _nearest(entry.key, Config.model_fields)
+    has_nested_fail_on = "'fail_on'" in repr(entry.values)
+    return Problem(
+        mistake=f"`{_shown(entry.key)}` is not a key",
+        consequence="It is ignored",
+        line=entry.line,
+        suggested_key=suggested_key,
+        leaves_fail_on_in_doubt=suggested_key == "fail_on" or has_nested_fail_on,
+    )
+
+
+def _unknown_inner_key(entry: Entry, key: str, number: int) -> Problem:
+    return Problem(
+        mistake=f"`{_shown(key)}`, in entry {number} of `{entry.key}`, is not a key",
+        consequence="It is ignored",
+        line=entry.line,
+        suggested_key=_nearest(key, PathInstructions.model_fields),
+        leaves_fail_on_in_doubt=False,
+    )
+
+
+def _repeated_key(entry: Entry) -> Problem:
+    return Problem(
+        mistake=f"`{entry.key}` is given twice, with different values",
+        consequence="Its default applies",
+        line=entry.line,
+        leaves_fail_on_in_doubt=entry.key == "fail_on",
+    )
+
+
+def _invalid_value(entry: Entry, error: ValidationError, *, consequence: str, number: int | None = None) -> Problem:
+    """`number` says which of a list's items is meant."""
+    first = error.errors(include_input=False)[0]
+    inner_keys = [part for part in first["loc"][1:] if isinstance(part, str)]  # The rest are positions in lists.
+    place = f"entry {number} of `{entry.key}`" if number else f"`{entry.key}`"
+    if inner_keys:
+        place = f"`{inner_keys[0]}`, in {place},"
+    if first["type"] == "missing":
+        complaint = "is missing"
+    elif first["type"] == "model_type":
+        complaint = "must have a line `path: ...` and a line `instructions: ...`"
+    else:
+        complaint = requirement_of(first["msg"])
+    return Problem(
+        mistake=f"{place} {complaint}",
+        consequence=consequence,
+        line=entry.line,
+        leaves_fail_on_in_doubt=entry.key == "fail_on",
+    )
+
+
+def _shown(key: str) -> str:
+    return one_line(key, LONGEST_KEY).replace("`", "")
+
+
+def _nearest(typed: str, keys: Iterable[str]) -> str | None:
+    matches = difflib.get_close_matches(typed[:LONGEST_KEY].lower(), keys, n=1, cutoff=0.6)
+    return matches[0] if matches else None
