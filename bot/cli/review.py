@@ -50,8 +50,8 @@ def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float
 def review(**options: Any) -> None:
     """Review local work, whole files, or a pull request.
 
-    With no TARGET: this branch and uncommitted work. With paths: those files, whole. With owner/repo#12 or a URL:
-    that pull request.
+    With no TARGET: this branch and uncommitted work. With paths: those files whole, or with --base only their
+    changes. With owner/repo#12 or a URL: that pull request.
 
     Exit status: 0 complete or skipped; 1 a finding reaches --fail-on; 2 wrong usage or settings; 3 partial or failed.
     """

@@ -1,6 +1,8 @@
 """`checkrein review` once its options are parsed: the result goes to stdout, the progress to stderr."""
 
+import io
 import logging
+import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,7 +14,7 @@ import click
 from bot.cli.estimate import estimate_as_json, estimate_as_text
 from bot.cli.interrupts import abandon_on_signal
 from bot.cli.output import as_json, as_text
-from bot.cli.progress import Progress
+from bot.cli.progress import Progress, say
 from bot.cli.sarif import as_sarif
 from bot.code.source import SourceError
 from bot.github.api import GitHubError
@@ -58,9 +60,10 @@ def run(options: Options) -> gate.ExitCode:
             handled = reviews.review_and_post(pull, _watched(runtime, options))
         else:
             with _open_target(pull, options, runtime) as target:
+                if target.compared_with:
+                    say(f"Comparing with {target.compared_with}")
                 if options.estimate:
-                    show = estimate_as_json if options.format_ == "json" else estimate_as_text
-                    click.echo(runtime.mask(show(estimate(target, runtime))))
+                    _print_estimate(target, options, runtime)
                     return gate.ExitCode.OK
                 handled = reviews.review(target, _watched(runtime, options))
     except (SourceError, ForgeError) as error:
@@ -69,8 +72,22 @@ def run(options: Options) -> gate.ExitCode:
         handled = reviews.not_reviewed(Ending.FAILED, f"The review could not be done: {error}.")
 
     assert handled.state and handled.run
-    click.echo(runtime.mask(_FORMATS[options.format_](handled.state, handled.run)))
+    _print(runtime.mask(_FORMATS[options.format_](handled.state, handled.run)))
     return gate.exit_code_in_terminal(handled, fail_on_was_given=bool(options.fail_on))
+
+
+def _print_estimate(target: Target, options: Options, runtime: TerminalRuntime) -> None:
+    for note in [*target.notes, *target.config_file.problems]:
+        say(runtime.mask(note))
+    show = estimate_as_json if options.format_ == "json" else estimate_as_text
+    _print(runtime.mask(show(estimate(target, runtime))))
+
+
+def _print(result: str) -> None:
+    """A character that the terminal's encoding lacks is spelt out, so that a paid review is not lost to it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    click.echo(result)
 
 
 def _runtime(options: Options) -> TerminalRuntime:
@@ -103,8 +120,10 @@ def _pull_request(options: Options, settings: Settings) -> Request | None:
         if options.post:
             raise UsageProblem("--post needs a pull request: owner/repo#12 or its URL")
         return None
-    if len(named) > 1 or options.base or (options.post and options.estimate):
-        raise UsageProblem("name one pull request alone, without --base; --post and --estimate exclude each other")
+    if len(named) > 1 or options.base or options.head:
+        raise UsageProblem("name one pull request alone, without --base or --head")
+    if options.post and options.estimate:
+        raise UsageProblem("--post and --estimate exclude each other")
     return named[0]
 
 

@@ -3,11 +3,11 @@
 import os
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from bot.code.source import Comparison, Entry, FileStatus, SourceError, Touched, Tree, text_of
+from bot.code.source import Comparison, Entry, FileStatus, SourceError, Touched, Tree
 
 _STATUS_BY_LETTER: dict[str, FileStatus] = {"A": "added", "D": "removed", "R": "renamed"}
 # Inside a git hook, these variables would point every command at the hook's repository.
@@ -28,104 +28,203 @@ class Git:
         inherited = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
         self.environment = inherited | {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"} | environment
 
-    def __call__(self, *arguments: str, check: bool = True) -> str:
-        """The command's output. Raises `SourceError`. Without `check`, a failure gives no output."""
+    def __call__(self, *arguments: str, check: bool = True, lines: Iterable[str] = ()) -> str:
+        """The command's output, given these lines as its input. Without `check`, a failure gives no output.
+
+        Raises `SourceError`.
+        """
+        try:
+            return readable(self._run(arguments, lines)).removesuffix("\n")
+        except GitFailed:
+            if check:
+                raise
+            return ""
+
+    def fields(self, *arguments: str, check: bool = True) -> list[str]:
+        """The output of a command with `-z`, which ends each field with a NUL."""
+        return self(*arguments, check=check).split("\0")[:-1]
+
+    def path(self, *arguments: str) -> Path:
+        """The output of a command that prints one path, in the form that opens it whatever its encoding."""
+        return self.folder / os.fsdecode(self._run(arguments, ()).removesuffix(b"\n"))
+
+    def _run(self, arguments: Sequence[str], lines: Iterable[str]) -> bytes:
         try:
             done = subprocess.run(
                 ["git", *arguments],
                 cwd=self.folder,
                 env=self.environment,
-                stdin=subprocess.DEVNULL,
+                input="".join(f"{line}\n" for line in lines).encode(),
                 capture_output=True,
             )
         except OSError as error:
             raise SourceError(f"git could not be run: {error.strerror}") from None
-        if done.returncode == 0:
-            return text_of(done.stdout).removesuffix("\n")
-        if check:
-            raise GitFailed(arguments[0], text_of(done.stderr).strip()[:300])
-        return ""
+        if done.returncode != 0:
+            raise GitFailed(arguments[0], readable(done.stderr).strip()[:300])
+        return done.stdout
 
     def commit(self, name: str) -> str | None:
         """The id of the commit that a branch, a tag or another name stands for."""
-        return self("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", check=False) or None
+        options = ["--verify", "--quiet", "--end-of-options"]
+        return self("rev-parse", *options, f"{name}^{{commit}}", check=False) or None
+
+
+def readable(name: bytes) -> str:
+    """A file's name may be in any encoding. Bytes that are not UTF-8 are spelt out, so that two names stay two."""
+    return name.decode(errors="backslashreplace")
 
 
 class GitSource:
-    """`base` and `head` are commits or trees. With `whole`, those files are reviewed as if they were new."""
+    """`base` and `head` are commits or trees. With `only`, the change is narrowed to those files.
 
-    def __init__(self, git: Git, base: str, head: str, whole: Sequence[str] = ()) -> None:
+    A partial clone lacks some files' content, and git would download each one that it is asked about, even for its
+    size. So git is never asked about those. The changed ones are downloaded together, and any other when it is read.
+    """
+
+    def __init__(self, git: Git, base: str, head: str, only: Collection[str] | None = None) -> None:
         self.head = head
         self._git = git
         self._base = base
-        self._whole = whole
+        self._only = only
         self._cached_tree = cache(self._tree)
+        self._cached_listing = cache(self._listing)
         self._cached_comparison = cache(self._compare)
-        self._lock = threading.Lock()
-        # One process reads all blobs. It has a session of its own, so that it outlives Ctrl-C
-        # and the last findings can still be recorded.
-        self._objects = subprocess.Popen(
-            ["git", "cat-file", "--batch"],
-            cwd=git.folder,
-            env=git.environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
+        self._lock = threading.RLock()
+        self._lacking: set[str] = set()  # The blobs of the listed trees that are not in the repository.
+        self._may_download = True
+        self._reader = _BlobReader(git)
 
     def close(self) -> None:
-        self._objects.communicate()
+        self._reader.close()
 
     def compare(self) -> Comparison:
-        return self._cached_comparison()
+        with self._lock:
+            return self._cached_comparison()
 
     def _compare(self) -> Comparison:
-        if self._whole:
-            return Comparison(self._base, [Touched(path, "added", path) for path in self._whole])
-        listing = self._git("diff-tree", "-r", "-M", "-z", "--name-status", self._base, self.head)
+        old = self._cached_listing(self._base)
+        new = self._cached_listing(self.head)
+        differing = old.items() ^ new.items()
+        self._download(entry.blob for path, entry in differing if self._is_wanted(path))
+
+        # To find a file that was renamed and edited, git must read both versions.
+        has_all_content = all(self.holds(entry.blob) for _path, entry in differing)
+        renames = "-M" if has_all_content else "-M100%"
+        diff = ["diff-tree", "-r", "-z", "--name-status", "--ignore-submodules=none", renames]
         # Each file is a status and a path. A rename has a second path, the new one.
-        fields = iter(_fields(listing))
+        fields = iter(self._git.fields(*diff, self._base, self.head))
         files = []
         for letters in fields:
             status = _STATUS_BY_LETTER.get(letters[0], "modified")
             old_path = next(fields)
             path = next(fields) if status == "renamed" else old_path
-            files.append(Touched(path, status, old_path))
+            if self._is_wanted(path) or self._is_wanted(old_path):
+                files.append(Touched(path, status, old_path))
         return Comparison(self._base, files)
 
+    def _is_wanted(self, path: str) -> bool:
+        return self._only is None or path in self._only
+
     def tree(self, commit: str) -> Tree:
-        return self._cached_tree(commit)
+        with self._lock:
+            return self._cached_tree(commit)
 
     def _tree(self, commit: str) -> Tree:
+        self.compare()  # It downloads the changed files, whose sizes must be known.
+        listing = self._cached_listing(commit)
+        at_hand = [entry.blob for entry in listing.values() if self.holds(entry.blob) and not entry.is_submodule]
+        answers = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", lines=at_hand).splitlines()
+        sizes = {blob: int(size) for blob, size in zip(at_hand, answers, strict=True) if size.isdigit()}
+        return Tree(
+            entries={path: Entry(entry.blob, entry.mode, sizes.get(entry.blob, 0)) for path, entry in listing.items()},
+            not_downloaded=frozenset(path for path, entry in listing.items() if not self.holds(entry.blob)),
+        )
+
+    def _listing(self, commit: str) -> dict[str, Entry]:
+        """A commit's files, without their sizes. It also notes which of them the repository lacks."""
         entries = {}
-        for row in _fields(self._git("ls-tree", "-r", "-l", "-z", "--full-tree", commit)):
+        for row in self._git.fields("ls-tree", "-r", "-z", "--full-tree", commit):
             facts, _, path = row.partition("\t")
-            mode, _kind, blob, size = facts.split()
-            entries[path] = Entry(blob, mode, int(size) if size.isdigit() else 0)
-        return Tree(entries)
+            mode, _kind, blob = facts.split()
+            entries[path] = Entry(blob, mode)
+        options = ["--objects", "--quiet", "--missing=print"]
+        missing = self._git("rev-list", *options, f"{commit}^{{tree}}", "--").split()
+        self._lacking.update(row.removeprefix("?") for row in missing)
+        return entries
+
+    def _download(self, blobs: Iterable[str]) -> None:
+        """Gets those that are lacking in one request, from the remote that a partial clone was made of."""
+        wanted = self._lacking.intersection(blobs)
+        if not wanted or not self._may_download:
+            return
+        # These are the options with which git downloads a missing object itself.
+        fetch = ["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]
+        fetch += ["--recurse-submodules=no", "--filter=blob:none", "--stdin", "--"]
+        for remote in _promisor_remotes(self._git):
+            try:
+                self._git(*fetch, remote, lines=wanted)
+            except GitFailed:
+                continue
+            self._lacking -= wanted
+            return
+        self._may_download = False  # A remote that cannot be reached is waited for only once.
 
     def blob(self, sha: str) -> bytes:
-        requests = self._objects.stdin
-        answers = self._objects.stdout
-        assert requests and answers
         with self._lock:
-            requests.write(f"{sha}\n".encode())
-            requests.flush()
-            header = answers.readline().split()
-            if len(header) != 3:
-                raise SourceError("git does not have this file's content")
-            _sha, _kind, size = header
-            content = answers.read(int(size))
-            answers.read(1)  # Git ends each answer with a line feed.
-            return content
+            self._download([sha])
+            if not self.holds(sha):
+                raise SourceError("git does not have this file's content, and could not download it")
+            return self._reader.read(sha)
 
     def preload(self, commit: str) -> None:
-        """Every object is at hand already."""
+        """Every object is at hand already, or was left out of the clone on purpose."""
 
     def holds(self, sha: str) -> bool:
-        return True
+        return sha not in self._lacking
 
 
-def _fields(output: str) -> list[str]:
-    """With `-z`, git ends each field with a NUL."""
-    return output.split("\0")[:-1]
+def _promisor_remotes(git: Git) -> list[str]:
+    """The remotes that have promised to supply what a partial clone lacks."""
+    keys = git("config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$", check=False).splitlines()
+    remotes = [key.removeprefix("remote.").removesuffix(".promisor") for key in keys]
+    return remotes or git("config", "extensions.partialClone", check=False).splitlines()
+
+
+class _BlobReader:
+    """One git process that reads all blobs. For one thread at a time."""
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._process = self._start()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # It has a session of its own, so that it outlives Ctrl-C and the last findings can still be recorded.
+        return subprocess.Popen(
+            ["git", "cat-file", "--batch"],
+            cwd=self._git.folder,
+            env=self._git.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def read(self, sha: str) -> bytes:
+        requests = self._process.stdin
+        answers = self._process.stdout
+        assert requests and answers
+        requests.write(f"{sha}\n".encode())
+        requests.flush()
+        header = answers.readline().split()
+        if len(header) == 3:
+            _sha, _kind, size = header
+            content = answers.read(int(size))
+            if answers.read(1) == b"\n":  # Git ends each whole answer with a line feed.
+                return content
+        # A damaged object ends the process, and must not cost the reads that follow.
+        self.close()
+        self._process = self._start()
+        raise SourceError("git does not have this file's content")
+
+    def close(self) -> None:
+        self._process.communicate()

@@ -1,20 +1,20 @@
-"""Local work as something to review. The working tree is frozen first, without touching the repository."""
+"""Local work as something to review."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.code.git import Git, GitFailed, GitSource
-from bot.code.source import SourceError
+from bot.code.git import Git, GitSource, readable
+from bot.code.source import Source, SourceError
+from bot.plural import counted
 from bot.review.assignment import Assignment
 from bot.review.context import Context
+from bot.terminal.base import Base, BaseFinder
+from bot.terminal.working_tree import Frozen, freeze, scratch_copy
 from bot.usage import UsageProblem
 
-USUAL_BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 MOST_MESSAGES = 20  # of the branch's commits, which stand in for a description
 
 
@@ -24,48 +24,70 @@ class LocalWork:
 
     base: str | None
     head: str | None  # a commit that stands in the working tree's place
-    paths: Sequence[str]  # to be reviewed whole
+    paths: Sequence[str]
     trace: Path | None  # our own output, which is no part of the work
+
+    @property
+    def is_whole_files(self) -> bool:
+        """Paths alone are reviewed whole. With a base, only their changes are."""
+        return bool(self.paths) and not self.base
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkout:
+    assignment: Assignment
+    named_files: list[str]  # those that were named themselves, and not by their folder
+    compared_with: str | None  # the base's name; None if there is no base
+    notes: list[str]  # what was left out
 
 
 @contextmanager
-def open_checkout(work: LocalWork) -> Iterator[Assignment]:
+def open_checkout(work: LocalWork) -> Iterator[Checkout]:
     """Raises `UsageProblem` or `SourceError`."""
-    with tempfile.TemporaryDirectory(prefix="checkrein-") as scratch:
-        git = _with_scratch_objects(Git(_root()), Path(scratch))
+    with scratch_copy(Git(_root())) as git:
+        named = {typed: _from_the_root(typed, git.folder) for typed in work.paths}
         commit = _named_head(git, work.head)
-        frozen = commit or _freeze_working_tree(git, work)
+        frozen = Frozen(commit, []) if commit else freeze(git, list(named.values()), work.trace)
+        heads = [commit] if commit else _current_heads(git)
+        branch = "" if commit else git("branch", "--show-current")
+        base = _base(BaseFinder(git, heads, branch), work, heads)
+
         empty_tree = git("mktree")
-        tip = _base_tip(git, work)
-        if work.paths:
-            source = GitSource(git, empty_tree, frozen, _files(git, frozen, work.paths))
+        tip = base.tip if base else empty_tree
+        if work.is_whole_files:
+            start = empty_tree
             context = Context("Whole files, with no change: every line is shown as added.")
         else:
-            start = _merge_base(git, tip, commit or "HEAD") if tip else empty_tree
-            source = GitSource(git, start, frozen)
-            context = _context(git, tip or empty_tree, commit)
-        with closing(source):
-            yield Assignment(source, tip or empty_tree, context)
+            start = _merge_base(git, base, heads) if base else empty_tree
+            context = Context(title=branch, description=_messages(git, tip, heads))
+        names = [readable(os.fsencode(path)) for path in named.values()]
+        only = _files(git, [start, frozen.tree], named) if named else None
+
+        with closing(GitSource(git, start, frozen.tree, only)) as source:
+            compared = None if work.is_whole_files else base
+            yield Checkout(
+                assignment=Assignment(source, tip, context),
+                named_files=[name for name in names if only and name in only],
+                compared_with=compared.name if compared else None,
+                notes=[*(compared.notes if compared else []), *frozen.notes, *_notes_on_missing_files(source)],
+            )
 
 
 def _root() -> Path:
     try:
-        return Path(Git(Path.cwd())("rev-parse", "--show-toplevel"))
+        return Git(Path.cwd()).path("rev-parse", "--show-toplevel")
     except SourceError as error:
         raise UsageProblem(
             f"run this inside a git checkout, or name a pull request as owner/repo#12 ({error})"
         ) from None
 
 
-def _with_scratch_objects(git: Git, scratch: Path) -> Git:
-    """Staging into another index and object store makes git apply its own rules for what is ignored or a link."""
-    index = git.folder / git("rev-parse", "--git-path", "index")
-    objects = git.folder / git("rev-parse", "--git-path", "objects")
-    (scratch / "objects" / "info").mkdir(parents=True)
-    (scratch / "objects" / "info" / "alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
-    if index.exists():
-        shutil.copy2(index, scratch / "index")
-    return Git(git.folder, GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
+def _from_the_root(typed: str, root: Path) -> str:
+    absolute = Path(os.path.abspath(typed))
+    absolute = absolute.parent.resolve() / absolute.name  # a link is reviewed as a link, never followed
+    if not absolute.is_relative_to(root):
+        raise UsageProblem(f"{typed} is outside this checkout")
+    return str(absolute.relative_to(root))
 
 
 def _named_head(git: Git, name: str | None) -> str | None:
@@ -75,70 +97,54 @@ def _named_head(git: Git, name: str | None) -> str | None:
     return commit
 
 
-def _freeze_working_tree(git: Git, work: LocalWork) -> str:
-    """Returns the id of a tree that holds the files as they are now."""
-    add = ("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors")
-    named = [os.path.abspath(path) for path in work.paths]
-    try:
-        git(*add)
-    except GitFailed as error:
-        if named:  # only these must be up to date
-            git(*add, "--", *named, check=False)
-        if not _is_failure_harmless(git, named):
-            raise UsageProblem(f"git cannot read all uncommitted work, so none was reviewed: {error.said}") from None
-    if work.trace:  # an earlier run may have left it
-        git("update-index", "--force-remove", "--", str(work.trace.resolve()), check=False)
-    return git("write-tree")
+def _current_heads(git: Git) -> list[str]:
+    """The commits that the working tree builds on: two in the middle of a merge, and none before the first commit."""
+    commits = [git.commit("HEAD"), git.commit("MERGE_HEAD")]
+    return [commit for commit in commits if commit]
 
 
-def _is_failure_harmless(git: Git, named: Sequence[str]) -> bool:
-    """It is if all that git left out are nested repositories, or files that were not named."""
-    listing = git("ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *named, check=False)
-    left_out = listing.split("\0")[:-1]
-    if not left_out:
-        return bool(named)
-    return all(path.endswith("/") for path in left_out)
-
-
-def _base_tip(git: Git, work: LocalWork) -> str | None:
+def _base(finder: BaseFinder, work: LocalWork, heads: Sequence[str]) -> Base | None:
     """None in a repository with no commit."""
-    names = (work.base, f"origin/{work.base}") if work.base else USUAL_BASES
-    for name in names:
-        if tip := git.commit(name):
-            return tip
-    if work.base:
-        raise UsageProblem(f"--base: git knows no branch or commit named {work.base!r}")
-    head = git.commit("HEAD")
-    if head and not work.paths:
-        raise UsageProblem("there is no main or master branch to compare with: name one with --base")
-    return head
+    base = finder.named(work.base) if work.base else finder.usual()
+    if base or not heads:
+        return base
+    if work.is_whole_files:
+        return Base("HEAD", heads[0])
+    raise UsageProblem("there is no main or master branch to compare with: name one with --base")
 
 
-def _merge_base(git: Git, tip: str, head: str) -> str:
-    start = git("merge-base", tip, head, check=False)
+def _merge_base(git: Git, base: Base, heads: Sequence[str]) -> str:
+    start = git("merge-base", base.tip, *heads, check=False)
     if not start:
-        raise UsageProblem("--base shares no history with this branch; in a shallow clone, run git fetch --unshallow")
+        raise UsageProblem(
+            f"{base.name} shares no history with this branch: name another with --base, "
+            "or in a shallow clone, run git fetch --unshallow"
+        )
     return start
 
 
-def _context(git: Git, tip: str, commit: str | None) -> Context:
-    messages = git("log", "--format=%B", f"--max-count={MOST_MESSAGES}", f"{tip}..{commit or 'HEAD'}", check=False)
-    branch = "" if commit else git("branch", "--show-current")
-    return Context(title=branch, description=messages)
+def _messages(git: Git, tip: str, heads: Sequence[str]) -> str:
+    if not heads:
+        return ""
+    return git("log", "--format=%B", f"--max-count={MOST_MESSAGES}", f"{tip}..{heads[0]}", check=False)
 
 
-def _files(git: Git, tree: str, paths: Sequence[str]) -> list[str]:
-    """The files that these typed paths name, from the repository's root."""
+def _files(git: Git, trees: Sequence[str], named: dict[str, str]) -> set[str]:
+    """The files of these trees that the named paths stand for. `named` has each path from the root, as it was typed."""
     files = set()
-    for typed in paths:
-        absolute = Path(os.path.abspath(typed))
-        absolute = absolute.parent.resolve() / absolute.name  # a link is reviewed as a link, never followed
-        if not absolute.is_relative_to(git.folder):
-            raise UsageProblem(f"{typed} is outside this checkout")
-        listing = git("ls-tree", "-r", "-z", "--name-only", tree, "--", str(absolute.relative_to(git.folder)))
-        if not listing and os.path.exists(absolute):
+    for typed, path in named.items():
+        list_files = ["ls-tree", "-r", "-z", "--name-only"]
+        listed = [file for tree in trees for file in git.fields(*list_files, tree, "--", path)]
+        if not listed and os.path.exists(typed):
             raise UsageProblem(f"{typed} is ignored by git, in a submodule, or empty")
-        if not listing:
+        if not listed:
             raise UsageProblem(f"there is no file {typed}")
-        files.update(listing.split("\0")[:-1])
-    return sorted(files)
+        files.update(listed)
+    return files
+
+
+def _notes_on_missing_files(source: Source) -> list[str]:
+    missing = source.tree(source.head).not_downloaded
+    if not missing or not source.compare().files:
+        return []
+    return [f"Searches pass over {counted(len(missing), 'file')} that git has not downloaded, such as {min(missing)}."]

@@ -1,5 +1,7 @@
 """Reviews for a terminal. Each ends with a state and a run to print, even if nothing was reviewed."""
 
+from dataclasses import replace
+
 from bot.agent import Control
 from bot.code.source import NO_OBJECT
 from bot.pulls import runs
@@ -11,7 +13,7 @@ from bot.review import pipeline
 from bot.review.findings import lifecycle
 from bot.review.reviewer import Reviewer
 from bot.review.state import State, Tally
-from bot.terminal.targets import Target, forge_for
+from bot.terminal.targets import Target, forge_for, open_pull
 
 
 def review(target: Target, runtime: TerminalRuntime) -> Handled:
@@ -37,18 +39,24 @@ def review(target: Target, runtime: TerminalRuntime) -> Handled:
         state = State()
         note = "Nothing has changed, so there is nothing to review."
         run = runs.run_without_review(ending, Tally(head=NO_OBJECT), note)
-    run = runs.with_notes(run, *config_file.problems).replace(config_unsafe=config_file.unsafe)
+    run = runs.with_notes(run, *target.notes, *config_file.problems).replace(config_unsafe=config_file.unsafe)
     state = lifecycle.announce(state.replace(run=run))
     return Handled(ending, state=state, run=run, fail_on=config.fail_on, cost_usd=run.cost_usd)
 
 
 def review_and_post(request: Request, runtime: TerminalRuntime) -> Handled:
-    """Raises `ForgeError` or `ModelSetupError`."""
+    """Raises `ForgeError`, `SourceError` or `ModelSetupError`."""
     forge = forge_for(request, runtime.settings)
     runtime.model()  # a missing key is the user's to mend, and no news for the pull request
     handled = handle(request, forge, runtime)
     if handled.ending is Ending.REVIEWED:
         return handled
+    pull = forge.read_pull(request.number)
+    if pull.is_locked or pull.is_archived:
+        # The review is still printed, or `--post` would pass a change that fails without it.
+        why = "the repository is archived" if pull.is_archived else "the conversation is locked"
+        with open_pull(request, runtime) as target:
+            return review(replace(target, notes=[f"Nothing was posted, since {why}."]), runtime)
     return not_reviewed(handled.ending, f"Not reviewed: {handled.reason}")
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from bot.code.globs import exactly
-from bot.code.source import Source
 from bot.github.app.auth import token_api
 from bot.github.forge import GitHubForge
 from bot.pulls.background import context_of
@@ -32,6 +31,8 @@ _PULL = re.compile(
 class Target:
     assignment: Assignment
     config_file: ConfigFile
+    compared_with: str | None = None  # the name of the branch that was chosen for local work
+    notes: Sequence[str] = ()  # for the user, such as what was left out
 
 
 def pull_named_by(typed: str, settings: Settings) -> Request | None:
@@ -57,25 +58,21 @@ def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
     forge = forge_for(request, runtime.settings)
     snapshot = read_snapshot(forge.read_pull(request.number), forge, runtime)
     with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
-        yield Target(Assignment(source, snapshot.tip, context_of(snapshot)), snapshot.config_file)
+        assignment = Assignment(source, snapshot.tip, context_of(snapshot))
+        yield Target(assignment, check_proposed(source, snapshot.config_file))
 
 
 @contextmanager
 def open_local(work: LocalWork, runtime: TerminalRuntime) -> Iterator[Target]:
-    with open_checkout(work) as assignment:
-        source = assignment.source
-        file = config_at(source, assignment.base_tip, runtime.defaults)
-        if work.paths:
-            yield Target(assignment, _never_skipping(work.paths, source, file))
-        else:
-            yield Target(assignment, check_proposed(source, file))
+    with open_checkout(work) as checkout:
+        assignment = checkout.assignment
+        file = config_at(assignment.source, assignment.base_tip, runtime.defaults)
+        if not work.is_whole_files:
+            file = check_proposed(assignment.source, file)
+        yield Target(assignment, _never_skipping(checkout.named_files, file), checkout.compared_with, checkout.notes)
 
 
-def _never_skipping(typed_paths: Sequence[str], source: Source, file: ConfigFile) -> ConfigFile:
+def _never_skipping(named_files: Sequence[str], file: ConfigFile) -> ConfigFile:
     """A file that was named is reviewed even if it would be skipped. One in a named folder is not."""
-    named = [os.path.abspath(typed) for typed in typed_paths if os.path.isfile(typed)]
-    ignore = list(file.config.ignore)
-    for touched in source.compare().files:
-        if any(absolute.endswith(f"/{touched.path}") for absolute in named):
-            ignore.append(f"!{exactly(touched.path)}")
+    ignore = [*file.config.ignore, *(f"!{exactly(path)}" for path in named_files)]
     return replace(file, config=file.config.model_copy(update={"ignore": ignore}))
