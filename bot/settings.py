@@ -15,10 +15,19 @@ from bot.masking import Masker
 from bot.private_key import as_pem
 
 SAVED_CREDENTIALS = "credentials.env"  # The set-up page writes this file in the data folder.
+LONG_PASSWORD = 24  # characters. A random dashboard password of this length cannot be guessed.
 _ENTERPRISE_SERVER_API = re.compile(r"(?P<server_url>.+)/api/v3/?")
 _ENTERPRISE_CLOUD_API = re.compile(r"https://api\.(?P<host>[^/]+\.ghe\.com)/?")
 _DATABASE_PASSWORD = re.compile(r"://[^:/]*:(.+)@")
-_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
+# The model's libraries read these secrets from the environment themselves.
+_LIBRARY_SECRETS = (
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+)
+_SECRET_HEADER_NAME = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
 
 
 class SettingsError(Exception):
@@ -70,6 +79,8 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(frozen=True, extra="ignore", env_ignore_empty=True, hide_input_in_errors=True)
 
     anthropic_api_key: SecretStr | None = None
+    anthropic_auth_token: SecretStr | None = None
+    anthropic_workspace_id: str | None = None
     anthropic_base_url: WebUrl | None = None
     github_app_id: str | None = None
     github_private_key: SecretStr | None = None
@@ -100,20 +111,25 @@ class Settings(BaseSettings):
     allowed_owners: str | None = _prefixed("allowed_owners")
     admin_token: SecretStr | None = _prefixed("admin_token")
     ca_bundle: UserPath | None = _prefixed("ca_bundle")
+    ssl_cert_file: UserPath | None = None  # It only fills in `ca_bundle`, which is the one to read.
 
     @model_validator(mode="before")
     @classmethod
     def _tidy_variables(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A blank variable counts as unset, and an enterprise's web address follows from that of its API."""
+        """A blank variable counts as unset, and two variables that are unset follow from others."""
         stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
         given = {name: value for name, value in stripped.items() if value not in ("", None)}
         if server_url := _enterprise_server_url(given.get("github_api_url", "")):
             given.setdefault("github_server_url", server_url)
+        if "checkrein_ca_bundle" in given:
+            given.pop("ssl_cert_file", None)
+        elif "ssl_cert_file" in given:
+            given["checkrein_ca_bundle"] = given["ssl_cert_file"]
         return given
 
     @model_validator(mode="after")
     def _files_exist(self) -> Self:
-        for field in ("github_private_key_path", "prices", "default_config", "ca_bundle"):
+        for field in ("github_private_key_path", "prices", "default_config", "ssl_cert_file", "ca_bundle"):
             path = getattr(self, field)
             if path and not os.path.isfile(path):
                 # The value is not shown, since someone may have given a key in place of its path.
@@ -133,6 +149,18 @@ class Settings(BaseSettings):
         except ValueError as error:
             raise SettingsError(f"{variable} {error}", variable) from None
         return None
+
+    @property
+    def is_enterprise_server(self) -> bool:
+        """Whether GitHub runs on the company's own machines, and not at github.com or ghe.com."""
+        host = urlsplit(self.github_server_url).hostname or ""
+        return host != "github.com" and not host.endswith(".ghe.com")
+
+    def model_key_variable(self) -> str | None:
+        """The variable that holds the credential for Anthropic or a gateway, if one does."""
+        if self.anthropic_api_key:
+            return "ANTHROPIC_API_KEY"
+        return "ANTHROPIC_AUTH_TOKEN" if self.anthropic_auth_token else None
 
     def missing_for_app(self) -> list[str]:
         return [variable for variable, value in self._app_settings().items() if not value]
@@ -159,7 +187,8 @@ class Settings(BaseSettings):
     def masker(self) -> Masker:
         """Hides every secret that the operator has set."""
         secrets = [value.get_secret_value() for _name, value in self if isinstance(value, SecretStr)]
-        secrets += [os.environ.get(name, "") for name in _CLOUD_SECRETS]
+        secrets += [os.environ.get(name, "") for name in _LIBRARY_SECRETS]
+        secrets += _secrets_in_custom_headers()
         if password := self._database_password_to_mask():
             secrets.append(password)
         if pem := self.private_key():
@@ -176,6 +205,16 @@ class Settings(BaseSettings):
         # A password such as "postgres" is also a word in the code under review, which masking would garble.
         is_plain_word = password.isalpha() and len(password) < 12
         return None if is_plain_word else password
+
+
+def _secrets_in_custom_headers() -> list[str]:
+    """The SDK sends each `Name: value` line of ANTHROPIC_CUSTOM_HEADERS, and some gateways take their key that way."""
+    secrets = []
+    for line in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines():
+        name, _, value = line.partition(":")
+        if _SECRET_HEADER_NAME.search(name) and value.strip():
+            secrets.append(value.split()[-1])  # A scheme such as "Bearer" may come before it.
+    return secrets
 
 
 def _enterprise_server_url(api_url: str) -> str | None:

@@ -137,3 +137,17 @@ def test_a_databases_password_is_masked_unless_it_is_a_plain_word(monkeypatch, p
 def test_an_address_that_cannot_be_listened_on_gets_one_line(cli):
     done = cli("serve", "--host", "localhost:8000")
     assert done.exit_code == 2 and "checkrein: --host" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("ANTHROPIC_AUTH_TOKEN", "{}"),
+        ("ANTHROPIC_IDENTITY_TOKEN", "{}"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: payments\nX-Gateway-Key: {}"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "Proxy-Authorization: Bearer {}"),
+    ],
+)
+def test_every_way_to_give_the_model_a_credential_is_masked(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value.format("gateway-dummy-0123"))
+    assert load_settings().masker()("payments uses gateway-dummy-0123") == "payments uses [masked]"

@@ -69,6 +69,7 @@ class Result:
     reason: str  # For a budget, it is the name of the cap. For a fault, it is a sentence.
     turns: int
     cost_usd: float
+    provider_words: str = ""  # What the provider said of a fault. It can name hosts and accounts, so never post it.
 
 
 Event = ModelCall | Replying | Retry | Thinking | Text | ToolCall | ToolResult | TurnUsage | Result

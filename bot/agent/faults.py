@@ -1,15 +1,14 @@
 """Why a model call failed, whether to try again, and whether it may have been billed."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
 from bot.agent.outcome import Outcome
 
-
-class ModelSetupError(Exception):
-    """The model cannot be used as it is configured. One line that names the setting."""
+LONGEST_QUOTE = 1_000  # characters
 
 
 class FaultKind(StrEnum):
@@ -20,15 +19,29 @@ class FaultKind(StrEnum):
     FORBIDDEN = "forbidden"  # The credentials are wrong or lack a right. The provider does not say which.
     BILLING = "billing"
     UNKNOWN_MODEL = "unknown_model"
+    WORKSPACE = "workspace"
     RETENTION = "retention"
+    DATA_SHARING = "data_sharing"
+    BASE_URL = "base_url"
     TLS_CERTIFICATE = "tls_certificate"
     PROXY = "proxy"
     CONNECTION = "connection"
     NOT_MESSAGES_API = "not_messages_api"
 
 
+class ModelSetupError(Exception):
+    """The model cannot be used as it is configured. One line that names the setting."""
+
+    def __init__(self, *args: object, kind: FaultKind | None = None) -> None:
+        super().__init__(*args)
+        self.kind = kind
+
+
 class ModelFault(Exception):
-    """A call to the model failed. The text is ours and names no host, so it may be posted."""
+    """A call to the model failed. The text is ours and names no host, so it may be posted.
+
+    `provider_words` can name hosts and accounts. They are for the operator, and must never be posted.
+    """
 
     def __init__(
         self,
@@ -47,6 +60,7 @@ class ModelFault(Exception):
         self.outcome = outcome  # The conversation ends with it, unless the fault is transient.
         self.retry_after = retry_after
         self.kind = kind
+        self.provider_words = ""
 
     @property
     def passing(self) -> bool:
@@ -64,14 +78,24 @@ _MESSAGES = {
         "no credentials for the model's provider could be obtained: check the cloud's own, or the profile"
     ),
     FaultKind.CREDENTIALS_REFUSED: (
-        "the model's provider refused the credentials: check ANTHROPIC_API_KEY, or the cloud's own"
+        "the model's provider refused the credentials: check ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or the cloud's own"
     ),
     FaultKind.FORBIDDEN: (
-        "the credentials are wrong, or may not use this model: check them, their rights and CHECKREIN_MODEL"
+        "the credentials are wrong, or may not use this model: check them, their rights and CHECKREIN_MODEL, "
+        "and on Vertex that data sharing is on"
     ),
     FaultKind.BILLING: "the model's provider reports a billing problem: check the account's credit",
     FaultKind.UNKNOWN_MODEL: "the provider does not know this model, or has retired it: check CHECKREIN_MODEL",
-    FaultKind.RETENTION: "this model needs data retention: set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6",
+    FaultKind.WORKSPACE: "the key needs a workspace that it may use: set ANTHROPIC_WORKSPACE_ID to that workspace's id",
+    FaultKind.RETENTION: (
+        "this model needs data retention: turn it on (on Bedrock, with the retention mode aws_review), "
+        "or set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"
+    ),
+    FaultKind.DATA_SHARING: (
+        "this model needs data sharing: turn it on for the Vertex project, "
+        "or set CHECKREIN_MODEL to claude-opus-5-5 or claude-sonnet-5-6"
+    ),
+    FaultKind.BASE_URL: "the provider has no such route: take /v1, and all after it, off the end of ANTHROPIC_BASE_URL",
 }
 _KIND_OF_STATUS = {
     401: FaultKind.CREDENTIALS_REFUSED,
@@ -79,13 +103,28 @@ _KIND_OF_STATUS = {
     403: FaultKind.FORBIDDEN,
     404: FaultKind.UNKNOWN_MODEL,
 }
-# Each 400 has the same type and no code, so only the provider's wording tells them apart.
+# These refusals have no code of their own, so only the provider's wording tells them apart. The first match counts.
+_KIND_OF_ANY_REFUSAL = {
+    "data retention": FaultKind.RETENTION,
+    "retention mode": FaultKind.RETENTION,
+    "aws_review": FaultKind.RETENTION,
+    "data sharing": FaultKind.DATA_SHARING,
+    "data-sharing": FaultKind.DATA_SHARING,
+    "data_sharing": FaultKind.DATA_SHARING,
+    "datasharing": FaultKind.DATA_SHARING,
+    "workspace-id": FaultKind.WORKSPACE,
+    "workspace_id": FaultKind.WORKSPACE,
+    "workspace id": FaultKind.WORKSPACE,
+    "workspace not found": FaultKind.WORKSPACE,
+}
+# These count only in a 400. A 403 or a 404 quotes names, and a role or a project may be called "credit-risk".
 _KIND_OF_BAD_REQUEST = {
     "retention": FaultKind.RETENTION,
     "model identifier": FaultKind.UNKNOWN_MODEL,  # Bedrock answers 400 where the others answer 404.
     "inference profile": FaultKind.UNKNOWN_MODEL,
     "credit": FaultKind.BILLING,
     "usage limit": FaultKind.BILLING,
+    "workspace": FaultKind.WORKSPACE,
 }
 _TRANSIENT_STATUSES = (408, 409, 424, 429)  # Bedrock answers 424 for a fault of the model.
 _TIMEOUT_STATUSES = (408, 504)
@@ -111,13 +150,17 @@ def fault_of(error: Exception) -> ModelFault:
     import anthropic
 
     if isinstance(error, anthropic.APIStatusError):
-        return _fault_of_status(error)
+        fault = _fault_of_status(error)
+        fault.provider_words = shortened(_message_in(error.body) or error.message)
+        return fault
     if isinstance(error, anthropic.APIConnectionError):
         return _fault_of_connection(_chain_of_causes(error))
     # The cloud clients raise a bare RuntimeError when they find no credentials.
     found_no_credentials = isinstance(error, RuntimeError) and str(error).startswith("Could not resolve")
     if found_no_credentials or isinstance(error, anthropic.CredentialsError) or _is_about_signing_in(error):
-        return _fault_of_kind(FaultKind.NO_CREDENTIALS)
+        fault = _fault_of_kind(FaultKind.NO_CREDENTIALS)
+        fault.provider_words = shortened(str(error))
+        return fault
     # The SDK raises a bare ValueError for malformed tool JSON, and a bare AssertionError for a 200 with no events.
     if isinstance(error, ValueError | AssertionError | LookupError | anthropic.APIError):
         return ModelFault("the model's reply could not be read", is_transient=True, maybe_billed=True)
@@ -129,10 +172,37 @@ def cannot_count(error: Exception, model: str) -> bool:
     status = getattr(error, "status_code", None)
     wording = str(error).lower()
     if status == 404:
-        # If the model is what is unknown, and not the route, the answer names it.
-        return model.lower() not in wording
+        # If the model or the workspace is what is unknown, and not the route, the answer names it.
+        return model.lower() not in wording and not _kind_in(wording, _KIND_OF_ANY_REFUSAL)
     # Bedrock cannot count for every model, and counting needs a right of its own there.
     return status in (405, 501) or "support counting" in wording or "bedrock:counttokens" in wording
+
+
+def has_doubled_path(error: Exception) -> bool:
+    """Whether a route was missed because the base URL ends in what the SDK adds itself, as in `/v1/v1/messages`."""
+    import anthropic
+
+    if not isinstance(error, anthropic.APIStatusError) or error.status_code not in (404, 405):
+        return False
+    path = error.request.url.path
+    return "/v1/v1/" in path or "/v1/messages/v1/" in path
+
+
+def shortened(text: str) -> str:
+    """One line, cut between words. A secret that was cut in two would no longer be masked."""
+    return textwrap.shorten(text, LONGEST_QUOTE, break_long_words=False, break_on_hyphens=False)
+
+
+def _message_in(body: object) -> str:
+    """Anthropic and Vertex put the message under `error`, Bedrock at the top, and Vertex may wrap it in a list."""
+    match body:
+        case {"error": {"message": str(message)}} | {"message": str(message)} | [{"error": {"message": str(message)}}]:
+            return message
+    return ""
+
+
+def _kind_in(wording: str, kinds: Mapping[str, FaultKind]) -> FaultKind | None:
+    return next((kind for phrase, kind in kinds.items() if phrase in wording), None)
 
 
 def _fault_of_kind(kind: FaultKind) -> ModelFault:
@@ -195,20 +265,19 @@ def _fault_of_status(error: Any) -> ModelFault:
             maybe_billed=status in _TIMEOUT_STATUSES,  # The model may have done its work before the timeout.
             retry_after=_retry_after(error.response.headers),
         )
+    if has_doubled_path(error):
+        return _fault_of_kind(FaultKind.BASE_URL)
     return _fault_of_refusal(status, str(error.message).lower())
 
 
 def _fault_of_refusal(status: int, wording: str) -> ModelFault:
     if status == 413 or "too long" in wording:
         return ModelFault("the conversation outgrew the model's context window", outcome=Outcome.TRUNCATED)
-    if status == 400:
-        if "content filter" in wording:
-            return ModelFault("the provider's content filter blocked the reply", outcome=Outcome.REFUSED)
-        for phrase, kind in _KIND_OF_BAD_REQUEST.items():
-            if phrase in wording:
-                return _fault_of_kind(kind)
-    if status in _KIND_OF_STATUS:
-        return _fault_of_kind(_KIND_OF_STATUS[status])
+    if status == 400 and "content filter" in wording:
+        return ModelFault("the provider's content filter blocked the reply", outcome=Outcome.REFUSED)
+    by_status = _kind_in(wording, _KIND_OF_BAD_REQUEST) if status == 400 else _KIND_OF_STATUS.get(status)
+    if kind := _kind_in(wording, _KIND_OF_ANY_REFUSAL) or by_status:
+        return _fault_of_kind(kind)
     return ModelFault(f"the model's provider refused the request ({status})")
 
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from bot.agent.model import CACHE_MARKER, Json, Reply
+from bot.agent.model import CACHE_MARKER
+from bot.agent.reply import Json, Reply
 from bot.agent.tools import Tool, sendable
 
 HIDDEN_PROMPT_TOKENS = 1_000  # The provider adds its own text about tools, and frames each message.
@@ -50,12 +51,17 @@ class History:
             self.prompt["messages"].append({"role": "user", "content": blocks})
             self._uncounted_bytes += _size(blocks)
         if "notice" in sent:
-            # The last message may still change, because a notice only follows results that the model has not seen.
-            self.prompt["messages"][-1]["content"].append(_text_block(sent["notice"]))
-            self._uncounted_bytes += _size(sent["notice"])
+            self._add_notice(sent["notice"])
+
+    def _add_notice(self, text: str) -> None:
+        messages = self.prompt["messages"]
+        # The user's last message may still grow, because no thinking block follows it.
+        earlier_blocks = messages.pop()["content"] if messages[-1]["role"] == "user" else []
+        messages.append({"role": "user", "content": [*earlier_blocks, _text_block(text)]})
+        self._uncounted_bytes += _size(text)
 
     def add_reply(self, reply: Reply) -> None:
-        self.prompt["messages"].append({"role": "assistant", "content": reply.content})
+        self.prompt["messages"].append({"role": "assistant", "content": reply.content_to_send_back})
         self._billed_tokens = reply.usage.prompt + reply.usage.output
         # The provider frames a tool call anew when it is sent back, so it may take more tokens than were billed.
         self._uncounted_bytes = _size(reply.blocks("tool_use"))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.agent.model import Reply
+from bot.agent.reply import Reply
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Attempt:
     # What the prompt gained since the attempt before. Ledgers store it, so its keys must not change:
     #   opening  the system prompt, the tools and the task
     #   results  the `ToolResult` of each tool call in the last reply, as a dict
-    #   notice   the text that tells the model to wrap up
-    #   limit    the outcome and the reason of the limit that the notice is about
+    #   notice   the text that tells the model to wrap up, or that its reply was empty
+    #   limit    the outcome and the reason of the limit that a notice to wrap up is about
     sent: dict[str, Any] = field(default_factory=dict)
     max_tokens: int = 0
     reserved_usd: float = 0

@@ -13,8 +13,9 @@ from bot.agent.events import Event, Result, ToolCall, ToolResult
 from bot.agent.faults import ModelFault
 from bot.agent.history import History, opening
 from bot.agent.ledger import Attempt, Cap
-from bot.agent.model import Json, Model, Reply
+from bot.agent.model import Model
 from bot.agent.outcome import Ending, Outcome
+from bot.agent.reply import Json, Reply
 from bot.agent.tools import Tool, refusal, run_calls
 
 FIRST_MAX_TOKENS = 16_000
@@ -25,6 +26,7 @@ SHORTEST_TOOL_SECONDS = 30
 LONGEST_TOOL_SECONDS = 300
 CALLS_TO_WRAP_UP = 2  # With turns or money for only so many calls left, the model is told to wrap up.
 WRAP_UP = "You are about to reach a limit. Stop investigating: record what you have found so far, then finish."
+WAS_EMPTY = "Your last reply was empty. Go on with the task. If it is finished, give your closing text."
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class _Conversation:
         self.cost_usd = 0.0
         self.faults_in_a_row = 0
         self.has_resent_prompt = False  # After a malformed reply, the same prompt is sent only once more.
+        self.last_reply_was_empty = False
+        self.is_reminder_due = False  # The model has yet to be told that its reply was empty.
 
         # These say how it ends.
         self.interruption: Outcome | None = None  # It is kept, because `should_stop` may say yes only once.
@@ -99,6 +103,9 @@ class _Conversation:
             else:
                 if results:
                     self._add_to_prompt({"results": [asdict(result) for result in results]})
+                if self.is_reminder_due:
+                    self._add_to_prompt({"notice": WAS_EMPTY})
+                    self.is_reminder_due = False
                 yield from self._call_model()
         yield Result(
             outcome=self.ending.outcome,
@@ -106,12 +113,14 @@ class _Conversation:
             reason=self.ending.reason,
             turns=self.turns,
             cost_usd=self.cost_usd,
+            provider_words=self.ending.provider_words,
         )
 
     def _replay(self) -> Iterator[Event]:
         """Goes through the attempts that an earlier process recorded, without calling the model or a tool."""
         for attempt in self.agent.budget.ledger.past(self.name):
             self.history.add(attempt.sent)
+            self.is_reminder_due = False  # If one was due, this attempt carried it.
             if "results" in attempt.sent:
                 self.unanswered_calls = []
                 for result in attempt.sent["results"]:
@@ -240,7 +249,9 @@ class _Conversation:
             total_usd=self.agent.budget.spent,
         )
         yield from map(events.Thinking, reply.thoughts)
-        if reply.is_final:
+        if reply.is_final and not reply.texts:
+            self._discard_empty_reply()
+        elif reply.is_final:
             yield from map(events.Text, reply.texts)
             self.closing_text = "\n".join(reply.texts).strip()
             self.ending = self.announced_limit or Ending(Outcome.DONE)
@@ -251,8 +262,19 @@ class _Conversation:
             self.history.add_reply(reply)
             self.unanswered_calls = calls
             self.has_resent_prompt = False
+            self.last_reply_was_empty = False
         else:
             self._discard_reply(attempt, reply.stop_reason)
+
+    def _discard_empty_reply(self) -> None:
+        """Silence does not show that the work was done. The provider takes no empty message, so it is not sent back."""
+        if self.announced_limit:
+            self.ending = self.announced_limit
+        elif self.last_reply_was_empty:
+            self.ending = Ending(Outcome.EMPTY, "the model gave an empty reply twice")
+        else:
+            self.last_reply_was_empty = True
+            self.is_reminder_due = True
 
     def _discard_reply(self, attempt: Attempt, stop_reason: str) -> None:
         """A broken reply stays out of the history and runs no tool. Unless this ends it, the prompt is sent again."""
@@ -279,9 +301,9 @@ class _Conversation:
         if interruption := self.control.interruption():
             self.ending = Ending(interruption)
         elif not fault.is_transient:
-            self.ending = Ending(fault.outcome, str(fault))
+            self.ending = Ending(fault.outcome, str(fault), fault.provider_words)
         elif self.faults_in_a_row > self.agent.retries or seconds > LONGEST_RETRY_WAIT:
-            self.ending = Ending(Outcome.UNAVAILABLE, str(fault))
+            self.ending = Ending(Outcome.UNAVAILABLE, str(fault), fault.provider_words)
         else:
             yield events.Retry(str(fault), seconds)
             _sleep_unless_interrupted(seconds, self.control)

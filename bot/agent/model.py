@@ -9,52 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bot.agent.events import Replying, ToolCall
-from bot.agent.faults import FaultKind, ModelFault, cannot_count, fault_of
+from bot.agent.events import Replying
+from bot.agent.faults import FaultKind, ModelFault, cannot_count, fault_of, has_doubled_path, shortened
 from bot.agent.prices import Price, PriceTable, Usage
-from bot.agent.providers import Provider, make_client, model_id
+from bot.agent.providers import DirectAccess, Provider, make_client, model_id, price_at
+from bot.agent.reply import Json, Reply
 from bot.agent.tools import sendable
 
 log = logging.getLogger(__name__)
-Json = dict[str, Any]
 CONNECT_SECONDS = 10
 FREE_REQUEST_SECONDS = 20  # It limits the requests that look up a model or count tokens.
 CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}  # A cache entry ends at whatever carries it.
-
-
-@dataclass(frozen=True)
-class Reply:
-    content: list[Json]  # These are the provider's own blocks, which must be sent back unchanged.
-    stop_reason: str
-    usage: Usage
-
-    def blocks(self, block_type: str) -> list[Json]:
-        return [block for block in self.content if block["type"] == block_type]
-
-    @property
-    def texts(self) -> list[str]:
-        return [block["text"] for block in self.blocks("text")]
-
-    @property
-    def thoughts(self) -> list[str]:
-        return [block["thinking"] for block in self.content if block.get("thinking")]
-
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return [ToolCall(block["id"], block["name"], block["input"]) for block in self.blocks("tool_use")]
-
-    @property
-    def is_final(self) -> bool:
-        return self.stop_reason in ("end_turn", "stop_sequence")
-
-    @property
-    def can_be_continued(self) -> bool:
-        """Whether the model asks for tools or has only paused, and the content agrees with that."""
-        if self.stop_reason == "tool_use":
-            return bool(self.tool_calls)
-        if self.stop_reason in ("pause_turn", "compaction"):
-            return bool(self.content) and not self.tool_calls
-        return False
 
 
 # The thread that reads a stream hands these to the thread that made the call.
@@ -85,13 +50,14 @@ class Model:
         base_url: str | None = None,
         ca_bundle: Path | None = None,
         prices: PriceTable | None = None,
+        auth_token: str | None = None,
+        workspace_id: str | None = None,
     ) -> "Model":
-        """What is not given, the SDK reads from the environment. Raises `ModelSetupError`."""
-        client = make_client(provider, api_key, base_url, ca_bundle)
-        provider_id = model_id(provider, name)
-        is_regional = provider == "vertex" and client.region != "global"
-        price = (prices or PriceTable.load()).price_of(provider_id, regional=is_regional)
-        return cls(client, id=provider_id, price=price, effort=effort, provider=provider)
+        """What is not given is read from the environment. Raises `ModelSetupError`."""
+        access = DirectAccess(api_key=api_key, auth_token=auth_token, workspace_id=workspace_id, base_url=base_url)
+        client = make_client(provider, access, ca_bundle)
+        price = price_at(provider, name, prices or PriceTable.load())
+        return cls(client, id=model_id(provider, name), price=price, effort=effort, provider=provider)
 
     def check(self) -> bool:
         """Tries the credentials and the model for free. Raises `ModelFault` if either is refused.
@@ -108,7 +74,7 @@ class Model:
         except ModelFault:
             raise
         except Exception as error:  # The SDK and the clouds' libraries can raise anything.
-            if cannot_count(error, self.id):
+            if cannot_count(error, self.id) and not has_doubled_path(error):
                 return False
             raise fault_of(error) from error
         return True
@@ -155,8 +121,7 @@ class Model:
                 except queue.Empty:
                     continue
                 if isinstance(item, Exception):
-                    log.warning("model call failed: %.300r (request %s)", item, getattr(item, "request_id", None))
-                    raise item if isinstance(item, ModelFault) else fault_of(item)
+                    raise _logged_fault(item)
                 if isinstance(item, Reply):
                     return item
                 yield item
@@ -207,6 +172,14 @@ class Model:
             inbox.put(error)
 
 
+def _logged_fault(error: Exception) -> ModelFault:
+    """The log gets the remedy together with the provider's own words."""
+    fault = error if isinstance(error, ModelFault) else fault_of(error)
+    cause = fault.provider_words or shortened(repr(error))
+    log.warning("model call failed: %s. Cause: %s (request %s)", fault, cause, getattr(error, "request_id", None))
+    return fault
+
+
 def _require_field(answer: object, field: str) -> None:
     """The SDK hands on whatever came with a 200, even a proxy's sign-in page."""
     if getattr(answer, field, None) is None:
@@ -225,13 +198,7 @@ def _reply_of(message: Any) -> Reply:
             kind=FaultKind.NOT_MESSAGES_API,
         )
     blocks = [block.to_dict(warnings=False) for block in message.content]
-    kept = [block for block in blocks if not _is_blank_text(block)]
-    return Reply(sendable(kept), message.stop_reason, usage)
-
-
-def _is_blank_text(block: Json) -> bool:
-    """The provider answers 400 if such a block is sent back."""
-    return block["type"] == "text" and not block["text"].strip()
+    return Reply(sendable(blocks), message.stop_reason, usage)
 
 
 def _usage_of(reported: Any) -> Usage:

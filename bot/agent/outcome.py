@@ -11,12 +11,14 @@ class Outcome(StrEnum):
     TIME = "time"
     STOPPED = "stopped"
     REFUSED = "refused"
+    EMPTY = "empty"  # The model said nothing, even when it was asked once more.
     TRUNCATED = "truncated"  # The context window, or the longest reply, was too small.
     UNAVAILABLE = "unavailable"  # A transient fault outlasted the retries.
     FAILED = "failed"
 
     @property
     def is_fault(self) -> bool:
+        """Whether the provider or its set-up is at fault, so that other conversations would fail too."""
         return self in (Outcome.FAILED, Outcome.UNAVAILABLE)
 
 
@@ -24,3 +26,4 @@ class Outcome(StrEnum):
 class Ending:
     outcome: Outcome
     reason: str = ""  # For a budget, it is the name of the cap. For a fault, it is a sentence.
+    provider_words: str = ""  # See `ModelFault`.

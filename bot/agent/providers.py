@@ -3,10 +3,12 @@
 import importlib
 import os
 import ssl
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from bot.agent.faults import ModelSetupError
+from bot.agent.faults import FaultKind, ModelSetupError
+from bot.agent.prices import Price, PriceTable
 
 Provider = Literal["anthropic", "bedrock", "vertex"]
 
@@ -32,6 +34,16 @@ _NEVER_EMPTY = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class DirectAccess:
+    """How to reach Anthropic itself or a gateway. The clouds use none of it."""
+
+    api_key: str | None = field(repr=False)
+    auth_token: str | None = field(repr=False)  # It is used if there is no key.
+    workspace_id: str | None
+    base_url: str | None
+
+
 def model_id(provider: Provider, model: str) -> str:
     """The id by which the provider knows the model."""
     name = _CLOUD_NAMES.get(provider, {}).get(model, model)
@@ -41,12 +53,19 @@ def model_id(provider: Provider, model: str) -> str:
     return name
 
 
-def make_client(provider: Provider, api_key: str | None, base_url: str | None, ca_bundle: Path | None) -> Any:
-    """The key and the URL are for `anthropic` alone. Raises `ModelSetupError`."""
+def price_at(provider: Provider, model: str, prices: PriceTable) -> Price:
+    """The model's price with its region's premium. It needs no credentials. Raises `ModelSetupError`."""
+    vertex_region = os.environ.get("CLOUD_ML_REGION", "").strip()
+    is_regional = provider == "vertex" and vertex_region not in ("", "global")
+    return prices.price_of(model_id(provider, model), regional=is_regional)
+
+
+def make_client(provider: Provider, access: DirectAccess, ca_bundle: Path | None) -> Any:
+    """Raises `ModelSetupError`."""
     _unset_empty_variables()
     options = {"max_retries": 0, "http_client": _http_client(ca_bundle)}
     if provider == "anthropic":
-        return _direct_client(api_key, base_url, options)
+        return _direct_client(access, options)
     try:
         return _bedrock_client(options) if provider == "bedrock" else _vertex_client(options)
     except ImportError:
@@ -65,30 +84,48 @@ def _http_client(ca_bundle: Path | None) -> Any:
     import anthropic  # It is slow to import, and not every command calls the model.
     import httpx2
 
+    is_from_ssl_cert_file = str(ca_bundle) == os.path.abspath(os.environ.get("SSL_CERT_FILE", ""))
+    variable = "SSL_CERT_FILE" if is_from_ssl_cert_file else "CHECKREIN_CA_BUNDLE"
     try:
         verify = ssl.create_default_context(cafile=ca_bundle) if ca_bundle else True
     except ssl.SSLError:
-        raise ModelSetupError("CHECKREIN_CA_BUNDLE is not a file of PEM certificates") from None
+        raise ModelSetupError(f"{variable} is not a file of PEM certificates") from None
     except OSError as error:
-        raise ModelSetupError(f"CHECKREIN_CA_BUNDLE cannot be read: {error.strerror}") from None
+        raise ModelSetupError(f"{variable} cannot be read: {error.strerror}") from None
     try:
         return anthropic.DefaultHttpxClient(verify=verify)
     except (ValueError, ImportError, httpx2.InvalidURL):  # Their text can quote the proxy's password.
         raise ModelSetupError("HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be URLs like http://proxy:3128") from None
 
 
-def _direct_client(api_key: str | None, base_url: str | None, options: dict[str, Any]) -> Any:
+def _direct_client(access: DirectAccess, options: dict[str, Any]) -> Any:
     import anthropic
 
-    if api_key and not (api_key.isascii() and api_key.isprintable()):
-        raise ModelSetupError("ANTHROPIC_API_KEY holds a character that no key has: copy it again")
+    auth_token = None if access.api_key else access.auth_token
     try:
-        client = anthropic.Anthropic(api_key=api_key, base_url=base_url, **options)
+        client = anthropic.Anthropic(api_key=access.api_key, auth_token=auth_token, base_url=access.base_url, **options)
     except anthropic.AnthropicError as error:
-        raise ModelSetupError(f"ANTHROPIC_API_KEY is not set, and no profile can be used: {error}") from None
-    if not (client.api_key or client.auth_token or client.credentials):
-        raise ModelSetupError("ANTHROPIC_API_KEY is not set")
-    return client
+        message = f"ANTHROPIC_API_KEY is not set, and no profile can be used: {error}"
+        raise ModelSetupError(message, kind=FaultKind.NO_CREDENTIALS) from None
+    if client.credentials:
+        return client  # For a profile or for federation, the SDK reads ANTHROPIC_WORKSPACE_ID itself.
+    if not (client.api_key or client.auth_token):
+        raise ModelSetupError("ANTHROPIC_API_KEY is not set", kind=FaultKind.NO_CREDENTIALS)
+    for variable, secret in {"ANTHROPIC_API_KEY": client.api_key, "ANTHROPIC_AUTH_TOKEN": client.auth_token}.items():
+        if secret and not _fits_in_header(secret):
+            message = f"{variable} holds a character that no key has: copy it again"
+            raise ModelSetupError(message, kind=FaultKind.CREDENTIALS_REFUSED)
+    workspace_id = access.workspace_id or os.environ.get("ANTHROPIC_WORKSPACE_ID", "").strip()
+    if not workspace_id:
+        return client
+    if not _fits_in_header(workspace_id):
+        message = "ANTHROPIC_WORKSPACE_ID holds a character that no id has: copy it again"
+        raise ModelSetupError(message, kind=FaultKind.WORKSPACE)
+    return client.with_options(default_headers={"anthropic-workspace-id": workspace_id})
+
+
+def _fits_in_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
 
 
 def _bedrock_client(options: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from bot.github.app.deliveries import failed_deliveries
 from bot.github.app.registration import read_installations, read_registration, read_webhook, try_token
 from bot.settings import Settings
 
-GITHUB_SETTINGS = {"GITHUB_API_URL", "CHECKREIN_CA_BUNDLE"}
+GITHUB_SETTINGS = {"GITHUB_API_URL", "CHECKREIN_CA_BUNDLE", "SSL_CERT_FILE"}
 APP_SETTINGS = {"GITHUB_PRIVATE_KEY", "GITHUB_PRIVATE_KEY_PATH"}
 DELIVERY_PAGES = 5
 _WHERE_TO_FIND = {

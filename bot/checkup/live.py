@@ -3,7 +3,7 @@
 import hashlib
 
 from bot.agent import Model
-from bot.checkup.notes import Note
+from bot.checkup.notes import Note, quoting_provider
 from bot.code.source import Comparison, Entry, Touched, Tree
 from bot.plural import counted
 from bot.pulls.runs import run_of
@@ -56,9 +56,10 @@ def check_live(settings: Settings, model: Model) -> Note:
     run = run_of(reviewed)
     bill = f"{counted(run.turns, 'turn')}, ${run.cost_usd:.2f} of at most ${usd:.2f}"
     if run.status != "complete":
+        provider_words = next((result.provider_words for result in reviewer.results if result.provider_words), "")
         return Note(
             "problem" if run.status == "failed" or not run.turns else "warning",
-            f"A live review did not finish ({bill}): {run.unreviewed[0].reason}.",
+            quoting_provider(f"A live review did not finish ({bill}): {run.unreviewed[0].reason}.", provider_words),
             "Mend that cause and try again. `checkrein review --trace FILE` records every step of a review.",
         )
     if not reviewed.state.findings:

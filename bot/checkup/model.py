@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bot.agent import FaultKind, Model, ModelFault, ModelSetupError, Price, PriceTable
-from bot.agent.providers import model_id
 from bot.checkup.live import check_live
-from bot.checkup.notes import Note
-from bot.review.from_settings import connect_model
+from bot.checkup.notes import Note, quoting_provider
+from bot.review.from_settings import connect_model, model_price
 from bot.review.planning.costs import carries_one_call, smallest_call_usd
 from bot.settings import Settings, variable_of
 
@@ -17,10 +16,16 @@ MODEL_SETTINGS = {
     "CHECKREIN_MODEL",
     "CHECKREIN_PRICES",
     "CHECKREIN_PROVIDER",
+    "SSL_CERT_FILE",
 }
 _DOCS = "docs/providers.md shows each provider's settings, the proxy and the CA bundle."
-_SET_KEY = f"Set ANTHROPIC_API_KEY to a valid key from the Claude Console. {_DOCS}"
-_CORRECT_SETTING = f"Correct that setting. {_DOCS}"
+_REMEDY_OF_KIND: dict[FaultKind | None, str] = {
+    FaultKind.TLS_CERTIFICATE: "If a proxy inspects TLS, give its CA's certificate as a PEM file.",
+    FaultKind.WORKSPACE: "Copy the workspace's id, which starts with wrkspc_, from the Claude Console.",
+    FaultKind.RETENTION: "Ask the account's administrator to turn it on, or choose one of those models.",
+    FaultKind.DATA_SHARING: "Ask the project's administrator to turn it on, or choose one of those models.",
+    FaultKind.BASE_URL: "For https://gateway.example.com/v1/messages, give https://gateway.example.com.",
+}
 _SERVER_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd")
 
 
@@ -35,7 +40,7 @@ class _Access:
 def check_model(settings: Settings, *, live: bool) -> Iterator[Note]:
     try:
         prices = PriceTable.load(settings.prices)
-        price = prices.price_of(model_id(settings.provider, settings.model))
+        price = model_price(settings, prices)
     except ModelSetupError as error:
         yield Note("problem", str(error), "docs/providers.md shows the format of a price file.")
         # The credentials can still be tried, with a model that has a price.
@@ -45,8 +50,6 @@ def check_model(settings: Settings, *, live: bool) -> Iterator[Note]:
         return
     access = _try_access(settings, live=live)
     yield access.note
-    if access.model:
-        price = access.model.price  # Only a connected model knows its region's premium.
     yield _price_note(settings, prices, price)
     yield from _check_budgets(settings, price)
     if live and access.model:
@@ -65,14 +68,16 @@ def _try_access(settings: Settings, *, live: bool) -> _Access:
         model = connect_model(settings)
         is_confirmed = model.check()
     except (ModelSetupError, ModelFault) as error:
+        provider_words = error.provider_words if isinstance(error, ModelFault) else ""
         # A gateway may refuse the free check and still serve real calls, which only a live review can show.
         if model and settings.anthropic_base_url and live:
-            note = Note("warning", f"The free check failed: {error}", "None is needed if the live review works.")
-            return _Access(note, model)
-        remedy = _remedy(error)
+            text = quoting_provider(f"The free check failed: {error}", provider_words)
+            return _Access(Note("warning", text, "None is needed if the live review works."), model)
+        remedy = _remedy(error, settings)
         if settings.anthropic_base_url:
             remedy += " If a gateway serves only /v1/messages, `--live` can tell."
-        return _Access(Note("problem", f"The model cannot be used: {error}", remedy), model=None)
+        text = quoting_provider(f"The model cannot be used: {error}", provider_words)
+        return _Access(Note("problem", text, remedy), model=None)
     return _Access(_reached_note(settings, model, is_confirmed=is_confirmed), model)
 
 
@@ -82,8 +87,6 @@ def _reached_note(settings: Settings, model: Model, *, is_confirmed: bool) -> No
     if is_confirmed:
         return Note("ok", f"The credentials are accepted for {model.id}, through {route}.")
     remedy = "Run `checkrein doctor --live`."
-    if uses_gateway:
-        remedy += " ANTHROPIC_BASE_URL must not end in /v1."
     return Note("warning", f"{route} answers, but offers no free way to try the credentials and {model.id}.", remedy)
 
 
@@ -94,16 +97,18 @@ def _price_note(settings: Settings, prices: PriceTable, price: Price) -> Note:
     return Note("ok", f"A million tokens cost ${input_usd:g} in and ${output_usd:g} out, {origin}.")
 
 
-def _remedy(error: ModelSetupError | ModelFault) -> str:
-    if isinstance(error, ModelSetupError):  # It has no kind, but always names the setting that it is about.
-        return _SET_KEY if "ANTHROPIC_API_KEY" in str(error) else _CORRECT_SETTING
-    if error.kind is FaultKind.TLS_CERTIFICATE:
-        return f"If a proxy inspects TLS, give its CA's certificate as a PEM file. {_DOCS}"
-    if error.is_transient:
+def _remedy(error: ModelSetupError | ModelFault, settings: Settings) -> str:
+    if isinstance(error, ModelFault) and error.is_transient:
         return "Try again. If it lasts, check the network, HTTPS_PROXY and the provider's URL."
-    if error.kind is FaultKind.CREDENTIALS_REFUSED:
-        return _SET_KEY
-    return _CORRECT_SETTING
+    if error.kind not in (FaultKind.NO_CREDENTIALS, FaultKind.CREDENTIALS_REFUSED):
+        advice = _REMEDY_OF_KIND.get(error.kind, "Correct that setting.")
+    elif settings.provider != "anthropic":
+        advice = "Sign in to the cloud again, or correct its credentials."
+    elif settings.model_key_variable() == "ANTHROPIC_AUTH_TOKEN":
+        advice = "Set ANTHROPIC_AUTH_TOKEN to a token that has not expired."
+    else:
+        advice = "Set ANTHROPIC_API_KEY to a valid key from the Claude Console."
+    return f"{advice} {_DOCS}"
 
 
 def _check_budgets(settings: Settings, price: Price) -> Iterator[Note]:

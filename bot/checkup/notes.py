@@ -14,6 +14,13 @@ class Note:
     remedy: str = ""
 
 
+def quoting_provider(text: str, provider_words: str) -> str:
+    """The sentence, followed by the provider's own words if there are any."""
+    if not provider_words:
+        return text
+    return f"{text.removesuffix('.')}. The provider said: {provider_words}"
+
+
 def listed(names: list[str]) -> str:
     """The names with commas between them. A long list is cut short."""
     text = ", ".join(names[:MOST_NAMES])

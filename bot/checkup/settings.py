@@ -53,10 +53,10 @@ def _hidden(variable: str) -> Iterator[None]:
 
 def _load() -> Settings:
     settings = load_server_settings()
-    if not settings.has_app_settings() and not settings.anthropic_api_key:
+    if not settings.has_app_settings() and not settings.model_key_variable():
         # Someone who reviews only in the terminal keeps the key in the terminal's own `.env` file.
         terminal = load_terminal_settings()
-        if terminal.anthropic_api_key or terminal.provider != "anthropic":
+        if terminal.model_key_variable() or terminal.provider != "anthropic":
             settings = terminal
     settings.private_key()  # It raises `SettingsError` if the key cannot be read.
     return settings
@@ -86,7 +86,8 @@ def _check_default_config(settings: Settings) -> Iterator[Note]:
 
 def _check_terminal_key(settings: Settings) -> Iterator[Note]:
     """The checkup reads the `.env` file of the working folder, but a review in the terminal does not."""
-    if not settings.anthropic_api_key:
+    variable = settings.model_key_variable()
+    if not variable:
         return
     terminal_env_file = settings.data_dir / ".env"
     try:
@@ -94,9 +95,9 @@ def _check_terminal_key(settings: Settings) -> Iterator[Note]:
     except SettingsError as error:
         yield Note("problem", f"For `checkrein review`: {error}", f"Correct {terminal_env_file}.")
         return
-    if not terminal.anthropic_api_key:
+    if not terminal.model_key_variable():
         yield Note(
             "warning",
-            "`checkrein review` and `checkrein eval` do not read the file that holds ANTHROPIC_API_KEY.",
+            f"`checkrein review` and `checkrein eval` do not read the file that holds {variable}.",
             f"Export the key, or put it in {terminal_env_file}.",
         )

@@ -6,10 +6,9 @@ import sqlalchemy as sa
 from flask import Blueprint, Flask
 
 from bot.agent import PriceTable
-from bot.agent.providers import model_id
 from bot.data_folder import private_folder
 from bot.logs import configure_logging
-from bot.review.from_settings import default_config
+from bot.review.from_settings import default_config, model_price
 from bot.server.credentials import Credentials
 from bot.server.database import Database
 from bot.server.disk import THROW_AWAY_DISK_REMEDY, throw_away_disk_warning
@@ -61,7 +60,7 @@ def worker_of(app: Flask) -> Worker:
 def _check_config_and_price(settings: Settings) -> None:
     """A wrong default config, or a model with no price, should stop the start and not the first review."""
     default_config(settings)
-    PriceTable.load(settings.prices).price_of(model_id(settings.provider, settings.model))
+    model_price(settings, PriceTable.load(settings.prices))
 
 
 def _health_routes(database: Database) -> Blueprint:

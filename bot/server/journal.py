@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from bot.agent import Attempt, Cap, Usage
-from bot.agent.model import Reply
+from bot.agent.reply import Reply
 from bot.pulls.checkpoints import BEGUN, STARTED
 from bot.pulls.runtime import News
 from bot.review.journal import Journal

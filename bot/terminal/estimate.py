@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.agent import PriceTable
 from bot.pulls.runtime import TerminalRuntime
+from bot.review.from_settings import model_price
 from bot.review.planning.costs import expected_usd, headroom_usd, largest_affordable, verifiers_share
 from bot.review.planning.parts import plan
 from bot.review.planning.scope import scope_of
@@ -33,7 +34,7 @@ def estimate(target: Target, runtime: TerminalRuntime) -> Estimate:
     settings = runtime.settings
     config = runtime.with_flags(target.config_file.config)
     prices = PriceTable.load(settings.prices)
-    price = prices.price_of(settings.model)
+    price = model_price(settings, prices)
     budget_usd = runtime.limits_of(config).budget.usd
     for_finders = budget_usd - verifiers_share(budget_usd, price)
 

@@ -203,6 +203,12 @@ def test_an_unknown_model_is_told_from_a_missing_route(connect, provider):
         (400, "Your credit balance is too low", FaultKind.BILLING),
         (400, "This model requires data retention", FaultKind.RETENTION),
         (400, "The provided model identifier is invalid", FaultKind.UNKNOWN_MODEL),
+        (400, "This key needs the anthropic-workspace-id header", FaultKind.WORKSPACE),
+        (404, "Workspace not found", FaultKind.WORKSPACE),
+        (400, "You have reached your workspace API usage limits", FaultKind.BILLING),
+        (403, "The retention mode must be aws_review", FaultKind.RETENTION),
+        (403, "This model requires data sharing to be enabled", FaultKind.DATA_SHARING),
+        (403, "The role credit-workspace may not invoke it", FaultKind.FORBIDDEN),
         (200, "Please sign in", FaultKind.NOT_MESSAGES_API),
         (400, "Something else", None),
     ],
@@ -290,6 +296,9 @@ def test_an_unreachable_sign_in_service_costs_nothing(connect, provider):
         ("vertex", {"CLOUD_ML_REGION": "", "ANTHROPIC_VERTEX_PROJECT_ID": ""}, "CLOUD_ML_REGION and ANTHROPIC_VERTEX"),
         ("anthropic", {"ANTHROPIC_API_KEY": "", "ANTHROPIC_PROFILE": "absent"}, "ANTHROPIC_API_KEY"),
         ("anthropic", {"CHECKREIN_CA_BUNDLE": "google.json"}, "CHECKREIN_CA_BUNDLE is not"),
+        ("anthropic", {"SSL_CERT_FILE": "google.json"}, "SSL_CERT_FILE is not"),
+        ("anthropic", {"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": "cut…"}, "ANTHROPIC_AUTH_TOKEN holds"),
+        ("anthropic", {"ANTHROPIC_WORKSPACE_ID": "wrkspc_…"}, "ANTHROPIC_WORKSPACE_ID holds"),
         ("anthropic", {"HTTPS_PROXY": "gopher://127.0.0.1:1"}, "HTTPS_PROXY"),
     ],
 )
@@ -303,6 +312,73 @@ def test_a_missing_extra_is_named(connect, monkeypatch, name, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModelSetupError, match=rf"pip install '\.\[{name}\]'"):
         connect(name)
+
+
+@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
+def test_a_key_and_a_workspace_from_a_file_go_with_every_request(provider, tmp_path, monkeypatch, variable):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    (tmp_path / ".env").write_text(f"{variable}=gateway-dummy\nANTHROPIC_WORKSPACE_ID=wrkspc_01\n")
+    model = connect_model(load_settings(tmp_path / ".env"))
+    model.check()
+    assert converse(model).outcome == Outcome.DONE
+    sent = [(each.headers["authorization"], each.headers["anthropic-workspace-id"]) for each in provider.received]
+    assert sent == [("Bearer gateway-dummy", "wrkspc_01")] * 4
+
+
+@pytest.mark.parametrize("name", ["bedrock", "vertex"])
+def test_a_cloud_is_not_told_the_workspace(connect, provider, name):
+    assert converse(connect(name, ANTHROPIC_WORKSPACE_ID="wrkspc_01")).outcome == Outcome.DONE
+    assert "wrkspc_01" not in str(provider.received)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "said", "remedy"),
+    [
+        ("anthropic", 400, "Acme's key needs the anthropic-workspace-id header", "ANTHROPIC_WORKSPACE_ID"),
+        ("bedrock", 400, "Acme's retention setting does not allow this model", "aws_review"),
+        ("vertex", 403, "Acme has not enabled data sharing", "turn it on for the Vertex project"),
+        ("vertex", 403, "Acme is denied", "on Vertex that data sharing is on"),
+    ],
+)
+def test_the_providers_words_go_to_doctor_and_the_log_but_not_into_the_reason(
+    connect, provider, cli, caplog, name, status, said, remedy
+):
+    message = {"message": f"{said} ({KEY})"}
+    body = {"anthropic": {"error": message}, "bedrock": message, "vertex": [{"error": message}]}[name]
+    provider.answers = dict.fromkeys(("-stream", "Predict", "/messages", "tokens"), Answer(status, body))
+    result = converse(connect(name))
+    assert remedy in result.reason and "Acme" not in result.reason
+    assert remedy in caplog.text and said in caplog.text
+    doctor = cli("doctor")
+    assert doctor.exit_code == 2 and remedy in doctor.stdout
+    assert f"The provider said: {said} ([masked])" in doctor.stdout
+
+
+def test_a_live_check_quotes_a_refusal_that_only_a_real_call_gets(provider, cli):
+    provider.answers["/messages"] = Answer(400, {"error": {"message": "Acme has no data retention"}})
+    assert "The provider said: Acme has no data retention" in cli("doctor", "--live").stdout
+
+
+def test_long_words_of_the_provider_are_not_cut_inside_a_secret(connect, provider):
+    provider.answers["/messages"] = Answer(400, {"error": {"message": "word " * 197 + "gateway-dummy-0123456789"}})
+    words = converse(connect()).provider_words
+    assert words.startswith("word word") and "gateway" not in words
+
+
+@pytest.mark.parametrize("ending", ["/v1", "/v1/", "/v1/messages"])
+def test_a_base_url_that_ends_in_the_route_is_named(connect, provider, cli, ending):
+    provider.answers["/v1/messages"] = Answer(404, {"detail": "Not Found"})
+    assert "off the end of ANTHROPIC_BASE_URL" in converse(connect(ANTHROPIC_BASE_URL=provider.url + ending)).reason
+    doctor = cli("doctor")
+    assert doctor.exit_code == 2 and "off the end of ANTHROPIC_BASE_URL" in doctor.stdout
+
+
+def test_the_estimate_has_the_regions_premium(cli, checkout):
+    def estimate(region):
+        done = cli("review", "--estimate", "--format", "json", CHECKREIN_PROVIDER="vertex", CLOUD_ML_REGION=region)
+        return json.loads(done.stdout)["estimate_usd"]
+
+    assert estimate("eu") == pytest.approx(1.1 * estimate("global"), abs=0.001)
 
 
 def test_an_empty_variable_counts_as_unset(connect):
@@ -348,6 +424,13 @@ def test_both_clients_use_the_proxy_and_the_bundle(connect, secure, proxy, name)
     assert connect(name, CHECKREIN_CA_BUNDLE=secure.bundle).check()
     assert token_api(load_settings()).get("/rate_limit")
     assert proxy.targets == [secure.url.removeprefix("https://")] * 2
+
+
+def test_ssl_cert_file_reaches_both_clients_unless_the_bundle_is_set(connect, secure, cli):
+    assert connect(SSL_CERT_FILE=secure.bundle).check()
+    assert token_api(load_settings()).get("/rate_limit")
+    assert "SSL_CERT_FILE: there is no file" in cli("doctor", SSL_CERT_FILE="missing.pem").stdout
+    assert cli("doctor", SSL_CERT_FILE="missing.pem", CHECKREIN_CA_BUNDLE=str(secure.bundle)).exit_code == 0
 
 
 def test_both_clients_obey_no_proxy(connect, secure, proxy):

@@ -41,7 +41,7 @@ class Turn:
 
     call: sa.Row[Any]
     number: int
-    notice: str = ""  # This is what the model was told about its limits.
+    notice: str = ""  # This is what the model was told about its limits, or about an empty reply.
     steps: list[Step] = field(default_factory=list)
 
     @property
