@@ -9,6 +9,12 @@ on:
     types: [created, edited]
   pull_request_review_comment:
     types: [created]
+  workflow_dispatch:
+    inputs:
+      pr:
+        description: The number of the pull request to review
+        type: number
+        required: true
 
 permissions: {}
 
@@ -16,6 +22,7 @@ jobs:
   review:
     if: >-
       github.event_name == 'merge_group'
+      || github.event_name == 'workflow_dispatch'
       || (github.event_name == 'pull_request' && (github.event.action != 'edited' || github.event.changes.base))
       || (github.event_name == 'issue_comment' && github.event.issue.pull_request && github.event.sender.type != 'Bot'
           && ((github.event.action == 'created' && contains(github.event.comment.body, '/review'))
@@ -32,7 +39,7 @@ jobs:
     # One run at a time for a pull request. A run without secrets waits apart, so that it displaces none that could review.
     concurrency:
       group: >-
-        checkrein-${{ github.event.pull_request.number || github.event.issue.number || github.sha }}-${{
+        checkrein-${{ github.event.pull_request.number || github.event.issue.number || inputs.pr || github.sha }}-${{
         github.event_name == 'pull_request'
         && (github.event.pull_request.head.repo.full_name != github.repository || github.actor == 'dependabot[bot]') }}
       cancel-in-progress: false

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.agent import ModelSetupError
+from bot.github.api import LAG_PAUSES
 from bot.github.app.auth import token_api
-from bot.github.events import request_of
+from bot.github.events import request_of, request_of_dispatch
 from bot.github.forge import GitHubForge
 from bot.pulls.failures import decline
 from bot.pulls.forge import ForgeError
@@ -64,10 +65,12 @@ def is_rerun() -> bool:
 def handle_event(event: JobEvent, runtime: ActionRuntime) -> Handled:
     """Raises `UsageProblem` or `ModelSetupError`."""
     settings = runtime.settings
-    request = request_of(event.name, event.payload)
+    is_started_by_hand = event.name == "workflow_dispatch"
+    request = request_of_dispatch(event.payload) if is_started_by_hand else request_of(event.name, event.payload)
     if not request:
         return Handled(Ending.NO_REVIEW_DUE, "this event is not about a pull request")
-    forge = GitHubForge(token_api(settings), request.repo, settings.github_server_url)
+    api = token_api(settings, lag_pauses=() if is_started_by_hand else LAG_PAUSES)
+    forge = GitHubForge(api, request.repo, settings.github_server_url)
     try:
         if request.kind != "merge_group":
             runtime.model()

@@ -4,66 +4,54 @@ import json
 import logging
 import queue
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from enum import StrEnum
-from time import sleep, time
-from typing import Any, Protocol
+from functools import partial
+from time import sleep
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 from github.Requester import Requester
 
 from bot import __version__
-from bot.pulls.forge import ForgeError
+from bot.github.answers import (
+    GitHubError,
+    GitHubErrorKind,
+    Json,
+    NoSuchPull,
+    Response,
+    TokenLags,
+    graphql_error,
+    is_refusal,
+    raise_for_status,
+    tls_error,
+)
 from bot.settings import Settings
 
-Json = dict[str, Any]
+__all__ = ["LAG_PAUSES", "Api", "Connections", "Credential", "GitHubError", "GitHubErrorKind", "Json"]
+
+Value = TypeVar("Value")
 TRIES = 4
 LONGEST_WAIT = 65  # seconds. A longer rate limit is raised to the caller, who may wait it out.
-DEFAULT_RATE_LIMIT_WAIT = 60.0  # seconds
+# GitHub's servers learn of a new token or a new pull request one by one. These pauses, in seconds, wait that out.
+LAG_PAUSES = (0.25, 0.5, 1, 1, 1, 2, 2, 4)
 _NEXT_PAGE = re.compile(r'<([^>]+)>; rel="next"')
-_STATUS_OF_GRAPHQL_ERROR = {"NOT_FOUND": 404, "FORBIDDEN": 403}
-_REFUSALS = {
-    401: "GitHub refused the credentials (401)",
-    403: "GitHub denied access (403): a permission is missing, or the repository or conversation is read-only",
-    404: "GitHub did not find it, or the token may not see it (404)",
-}
 log = logging.getLogger(__name__)
 
 
-class GitHubErrorKind(StrEnum):
-    """What went wrong, where a status cannot say it. Choose a remedy by this, and never by an error's wording."""
-
-    TLS_CERTIFICATE = "tls_certificate"
-    TLS_CONNECTION = "tls_connection"
-
-
-class GitHubError(ForgeError):
-    def __init__(
-        self,
-        message: str,
-        status: int = 0,
-        *,
-        is_transient: bool = False,
-        retry_after: float | None = None,
-        kind: GitHubErrorKind | None = None,
-    ) -> None:
-        super().__init__(message, is_transient=is_transient, retry_after=retry_after)
-        self.status = status  # It is the HTTP status, or 0 if GitHub gave no answer.
-        self.kind = kind
-
-
-class Credential(Protocol):
+class Credential(ABC):
+    @abstractmethod
     def token(self, refused: str | None = None) -> str:
         """A token for the next request. If GitHub has just `refused` one, it is another, if one can be had."""
 
+    def note_accepted(self, token: str) -> None:  # noqa: B027 - only a credential that makes new tokens cares
+        """GitHub has served a request with this token."""
 
-@dataclass(frozen=True)
-class Response:
-    status: int
-    headers: dict[str, str]
-    data: Any
+    def lag_probe(self, status: int) -> str | None:
+        """If a refusal with this status may only mean that the token is new: a path that it can read once it works."""
+        return None
 
 
 class Connections:
@@ -91,7 +79,7 @@ class Connections:
                 verb, url, parameters=parameters, headers=headers, input=body
             )
         except requests.exceptions.SSLError as error:
-            raise _tls_error(error) from error
+            raise tls_error(error) from error
         except requests.exceptions.InvalidHeader:
             raise GitHubError("the GitHub token holds a character that no token has", 401) from None
         except requests.RequestException as error:
@@ -130,6 +118,7 @@ class Api:
     connections: Connections
     credential: Credential
     before_write: Callable[[], object] = lambda: None  # It raises if this worker may no longer post.
+    lag_pauses: tuple[float, ...] = LAG_PAUSES
 
     def get(self, path: str, **parameters: Any) -> Any:
         return self.request("GET", path, parameters).data
@@ -155,7 +144,7 @@ class Api:
         errors = [error for error in all_errors if set(optional).isdisjoint(error.get("path") or [])]
         if errors or not answer.get("data"):
             log.info("GraphQL refused a query: %.300s", errors)
-            raise _graphql_error(errors)
+            raise graphql_error(errors)
         return answer["data"]
 
     def write(self, verb: str, path: str, body: Json | None = None, stored: Callable[[], Any] | None = None) -> Any:
@@ -179,14 +168,19 @@ class Api:
         token = self.credential.token()
         for try_number in range(1, TRIES + 1):
             is_last_try = try_number == TRIES
-            before_each_try()
+            send = partial(self._send, verb, url, token=token, parameters=parameters, body=body)
             try:
-                response = self.connections.send(verb, url, token=token, parameters=parameters, body=body)
-                if self._has_moved(response):
-                    url = response.headers["location"]
-                    response = self.connections.send(verb, url, token=token, parameters=parameters, body=body)
-                _raise_for_status(response, verb)
+                before_each_try()
+                response = send()
+                if is_refusal(response) and (probe := self.credential.lag_probe(response.status)):
+                    self._wait_for_token(token, probe)
+                    before_each_try()
+                    response = send()
+                raise_for_status(response, verb)
+                self.credential.note_accepted(token)
                 return response
+            except TokenLags:
+                raise
             except GitHubError as error:
                 log.info("%s %s failed: %s", verb, urlsplit(url).path, error)
                 if error.status == 401 and not is_last_try:
@@ -199,6 +193,35 @@ class Api:
                 if is_last_try:
                     raise
         raise AssertionError("the last try returns or raises")
+
+    def _send(self, verb: str, url: str, *, token: str, parameters: Json | None, body: Json | None) -> Response:
+        response = self.connections.send(verb, url, token=token, parameters=parameters, body=body)
+        if not self._has_moved(response):
+            return response
+        return self.connections.send(verb, response.headers["location"], token=token, parameters=parameters, body=body)
+
+    def _wait_for_token(self, token: str, probe: str) -> None:
+        """Returns once the token can read `probe`. After a true refusal it can at once, so that costs no wait.
+
+        The token is not replaced, because a new one would lag again.
+        """
+        for pause in (*self.lag_pauses, None):
+            response = self.connections.send("GET", probe, token=token)
+            if not is_refusal(response):
+                raise_for_status(response, "GET")
+                return
+            if pause:
+                sleep(pause)
+        raise TokenLags("GitHub does not accept the App's new token yet", is_transient=True)
+
+    def wait_until_found(self, read: Callable[[], Value]) -> Value:
+        """Reads again for as long as GitHub may simply not have heard of a new pull request."""
+        for pause in self.lag_pauses:
+            try:
+                return read()
+            except NoSuchPull:
+                sleep(pause)
+        return read()
 
     def _has_moved(self, response: Response) -> bool:
         """Whether it redirects to the same API, as for a renamed repository. PyGithub does not follow these."""
@@ -220,57 +243,3 @@ def _wait_and_look(error: GitHubError, try_number: int, stored: Callable[[], Any
     if stored and not was_rate_limited:
         return stored()
     return None
-
-
-def _raise_for_status(response: Response, verb: str) -> None:
-    status = response.status
-    data = response.data if isinstance(response.data, dict) else {}
-    if _is_rate_limited(response, data):
-        seconds = _rate_limit_wait(response.headers)
-        raise GitHubError("GitHub's rate limit is reached", status, is_transient=True, retry_after=seconds)
-    if status >= 500 or (status == 422 and "internal error" in str(data.get("errors"))):
-        raise GitHubError(f"GitHub is unavailable ({status})", status, is_transient=True)
-    is_download_link = status == 302 and verb == "GET"
-    if status >= 300 and not is_download_link:
-        log.info("GitHub answered %s: %.300s", status, data)
-        raise _refusal(status)
-
-
-def _is_rate_limited(response: Response, data: Json) -> bool:
-    if response.status == 200:  # GraphQL reports its limit in the body.
-        return "'RATE_LIMIT" in str(data.get("errors"))
-    if response.status == 403:  # A missing permission has this status too.
-        says_so = "rate limit" in str(data.get("message")).lower()
-        return says_so or "retry-after" in response.headers or _is_quota_used_up(response.headers)
-    return response.status == 429
-
-
-def _is_quota_used_up(headers: dict[str, str]) -> bool:
-    return headers.get("x-ratelimit-remaining") == "0"
-
-
-def _rate_limit_wait(headers: dict[str, str]) -> float:
-    if headers.get("retry-after", "").isdigit():
-        return float(headers["retry-after"])
-    if _is_quota_used_up(headers) and headers.get("x-ratelimit-reset", "").isdigit():
-        return max(1, float(headers["x-ratelimit-reset"]) - time() + 1)
-    return DEFAULT_RATE_LIMIT_WAIT
-
-
-def _refusal(status: int) -> GitHubError:
-    return GitHubError(_REFUSALS.get(status, f"GitHub refused the request ({status})"), status)
-
-
-def _graphql_error(errors: list[Json]) -> GitHubError:
-    if errors and errors[0].get("type") in _STATUS_OF_GRAPHQL_ERROR:
-        return _refusal(_STATUS_OF_GRAPHQL_ERROR[errors[0]["type"]])
-    return GitHubError("GitHub could not answer a query", is_transient=True)
-
-
-def _tls_error(error: requests.exceptions.SSLError) -> GitHubError:
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return GitHubError(
-            "GitHub's TLS certificate could not be verified: set CHECKREIN_CA_BUNDLE",
-            kind=GitHubErrorKind.TLS_CERTIFICATE,
-        )
-    return GitHubError("the TLS connection to GitHub failed", is_transient=True, kind=GitHubErrorKind.TLS_CONNECTION)

@@ -1,5 +1,6 @@
 """Turns a webhook's or a workflow's event into a request."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,11 @@ from bot.pulls.checklist.markers import CHECKLIST_MARKER
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.pull import ANY_MARKER, Comment
 from bot.pulls.request import Kind, Request
+from bot.usage import UsageProblem
 
 LONGEST_TITLE = 300
+# No other spelling is taken, since the workflow's concurrency group is named after this input as it was typed.
+_PULL_NUMBER = re.compile(r"[1-9][0-9]{0,8}")
 _PULL_ACTIONS: dict[str, Kind] = {
     "opened": "opened",
     "synchronize": "pushed",
@@ -25,8 +29,20 @@ def request_of(event: str, payload: Any) -> Request | None:
     """None for an event that is about no pull request, or that is malformed."""
     if event not in _READERS:
         return None
+    return _read(_READERS[event], payload)
+
+
+def request_of_dispatch(payload: Any) -> Request | None:
+    """A workflow that was started by hand acts as `/review` by whoever started it. Raises `UsageProblem`.
+
+    Only the Action calls this. An App could be sent the same event for any other workflow.
+    """
+    return _read(_workflow_dispatch, payload)
+
+
+def _read(reader: Callable[[Json], Json | None], payload: Any) -> Request | None:
     try:
-        fields = _READERS[event](payload)
+        fields = reader(payload)
         if not fields:
             return None
         return Request(
@@ -101,6 +117,18 @@ def _merge_group(payload: Json) -> Json | None:
     if payload["action"] != "checks_requested":
         return None
     return {"kind": "merge_group", "head": payload["merge_group"]["head_sha"]}
+
+
+def _workflow_dispatch(payload: Json) -> Json:
+    typed = (payload.get("inputs") or {}).get("pr")
+    if typed in (None, ""):
+        raise UsageProblem(
+            "the input `pr` is missing: declare it under `workflow_dispatch`, and give the pull request's number"
+        )
+    number = str(typed).strip()
+    if not _PULL_NUMBER.fullmatch(number):
+        raise UsageProblem("the input `pr` must be a pull request's number in digits alone, such as 123")
+    return {"kind": "rerun", "number": int(number)}
 
 
 def _is_by_a_person(payload: Json) -> bool:

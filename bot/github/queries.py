@@ -92,7 +92,7 @@ class _PullQuery:
                 nameWithOwner isArchived isPrivate pullRequest(number: $number) {{ {fields} }}
             }}
         }}"""
-        return self.api.graphql(query, ("closingIssuesReferences",), **variables)
+        return self.api.wait_until_found(lambda: self.api.graphql(query, ("closingIssuesReferences",), **variables))
 
     def all_nodes(self, name: str, pull: Json) -> list[Json]:
         """One of `_LISTS`: the page that `pull` holds, and all that follow it."""

@@ -7,22 +7,23 @@ from dataclasses import dataclass
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from github import Auth
 
-from bot.github.api import Api, Connections
+from bot.github.api import Api, Connections, Credential
 from bot.settings import Settings
 
 JWT_REUSE_SECONDS = 120  # A JWT lasts five minutes.
 TOKEN_REUSE_SECONDS = 50 * 60  # An installation's token lasts an hour.
+NEW_TOKEN_SECONDS = 10  # For so long, one of GitHub's servers may refuse a token that another has accepted.
 
 
 @dataclass(frozen=True)
-class FixedToken:
+class FixedToken(Credential):
     value: str = ""
 
     def token(self, refused: str | None = None) -> str:
         return self.value
 
 
-class AppCredential:
+class AppCredential(Credential):
     """The App's own JWT, which it signs with its private key."""
 
     def __init__(self, app_id: str, private_key: str) -> None:
@@ -41,7 +42,7 @@ class AppCredential:
         return self._jwt
 
 
-class InstallationToken:
+class InstallationToken(Credential):
     """Limited to one repository, so that nothing a review does can reach another."""
 
     def __init__(self, app: Api, installation: int, repo_id: int) -> None:
@@ -51,6 +52,7 @@ class InstallationToken:
         self._lock = threading.Lock()
         self._token = ""
         self._issued_at = 0.0
+        self._accepted_token: str | None = None
         self.repo: str | None = None  # It is the repository's current name. An event may hold an earlier one.
 
     def token(self, refused: str | None = None) -> str:
@@ -58,6 +60,17 @@ class InstallationToken:
             if self._token == refused or time.time() - self._issued_at > TOKEN_REUSE_SECONDS:
                 self._renew()
             return self._token
+
+    def note_accepted(self, token: str) -> None:
+        self._accepted_token = token
+
+    def lag_probe(self, status: int) -> str | None:
+        if self._accepted_token == self._token:
+            is_revoked = status == 401  # Only a new token helps then.
+            if is_revoked or time.time() - self._issued_at > NEW_TOKEN_SECONDS:
+                return None
+        # Every installation may read its repository's metadata.
+        return f"/repos/{self.repo}" if self.repo else "/installation/repositories"
 
     def _renew(self) -> None:
         path = f"/app/installations/{self._installation}/access_tokens"
@@ -74,7 +87,10 @@ def app_api(settings: Settings) -> Api:
     return Api(Connections(settings), credential)
 
 
-def token_api(settings: Settings) -> Api:
-    """The API with GITHUB_TOKEN, or with no credentials if that is not set."""
+def token_api(settings: Settings, lag_pauses: tuple[float, ...] = ()) -> Api:
+    """The API with GITHUB_TOKEN, or with no credentials if that is not set.
+
+    By default it does not wait for a pull request to appear, since a number that someone typed may just be wrong.
+    """
     token = settings.github_token.get_secret_value() if settings.github_token else ""
-    return Api(Connections(settings), FixedToken(token))
+    return Api(Connections(settings), FixedToken(token), lag_pauses=lag_pauses)
