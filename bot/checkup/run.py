@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from bot.checkup.dashboard import DASHBOARD_SETTINGS, check_dashboard
 from bot.checkup.github import APP_SETTINGS, GITHUB_SETTINGS, check_app, check_token
 from bot.checkup.model import MODEL_SETTINGS, check_model
 from bot.checkup.notes import Note
@@ -73,4 +74,6 @@ def _sections(settings: Settings, wrong_variables: set[str], *, live: bool) -> l
         sections.append(Section("GitHub", GITHUB_SETTINGS, check_token))
     if is_server or settings.database_url:
         sections.append(Section("Database", STORAGE_SETTINGS, check_storage))
+    if is_server or settings.admin_token:
+        sections.append(Section("Dashboard", DASHBOARD_SETTINGS, check_dashboard))
     return sections

@@ -1,13 +1,12 @@
 """Whether GitHub's events can reach the server, judged from GitHub's own records: the URL is never called."""
 
-import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from urllib.parse import SplitResult, urlsplit
 
 from bot.checkup.notes import Note
 from bot.github.api import Json
-from bot.github.app.manifest import is_this_machine
+from bot.github.app.hosts import is_private, is_this_machine
 from bot.github.app.registration import Webhook
 
 _SET_URL = "On the App's settings page, make the webhook active, with the URL https://YOUR-SERVER/webhook."
@@ -48,7 +47,7 @@ def _address_note(url: SplitResult) -> Note:
     host = url.hostname or ""
     if is_this_machine(host):
         return Note("problem", f"GitHub cannot reach the webhook URL {shown}.", f"{_SET_URL} A laptop needs a tunnel.")
-    if _is_private(host):
+    if is_private(host):
         return Note("warning", f"Only an Enterprise Server in the same network can reach {shown}.", _SET_URL)
     if not url.path.endswith("/webhook"):
         return Note("warning", f"The webhook URL {shown} works only if something forwards it to /webhook.", _SET_URL)
@@ -71,10 +70,3 @@ def check_deliveries(failed: Sequence[Sequence[Json]]) -> Iterator[Note]:
         yield Note("warning", text, _REMEDY_BY_STATUS.get(status, _SERVER_DOWN))
     if not failed:
         yield Note("ok", "No recent delivery has failed.")
-
-
-def _is_private(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_private
-    except ValueError:
-        return False

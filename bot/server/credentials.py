@@ -8,6 +8,7 @@ import secrets
 import tempfile
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 from bot.agent import Model
 from bot.github.api import Api
@@ -21,6 +22,7 @@ from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server
 # These files lie in the data folder until the App exists.
 SETUP_TOKEN = "setup-token"
 SETUP_DRAFT = "setup-draft"
+SETUP_KEY = "setup-key"
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Credentials:
         """Writes them owner-only, and ends the set-up. Raises `OSError`, also if some were saved before."""
         lines = [f"{name}={_quoted(value)}\n" for name, value in variables.items()]
         self._create_file(SAVED_CREDENTIALS, "".join(lines))
-        for name in (SETUP_TOKEN, SETUP_DRAFT):
+        for name in (SETUP_TOKEN, SETUP_DRAFT, SETUP_KEY):
             (self._folder / name).unlink(missing_ok=True)
 
     def setup_token(self) -> str:
@@ -94,16 +96,33 @@ class Credentials:
 
     def keep_draft(self, state: str, variables: dict[str, str]) -> None:
         """What the set-up has gathered waits here while the browser is at GitHub. Only the newest draft counts."""
-        (self._folder / SETUP_DRAFT).unlink(missing_ok=True)
-        self._create_file(SETUP_DRAFT, json.dumps({state: variables}))
+        self._keep(SETUP_DRAFT, state, variables)
 
     def draft(self, state: str) -> dict[str, str] | None:
         """The variables that `keep_draft` kept under this state, unless a newer draft has replaced them."""
+        variables: dict[str, str] | None = self._kept(SETUP_DRAFT, state)
+        return variables
+
+    def keep_key(self, model_key: str) -> str:
+        """Keeps a typed key while its form is corrected. Returns a ticket, which the form shows in the key's place."""
+        ticket = secrets.token_urlsafe(32)
+        self._keep(SETUP_KEY, ticket, model_key)
+        return ticket
+
+    def kept_key(self, ticket: str) -> str | None:
+        model_key: str | None = self._kept(SETUP_KEY, ticket)
+        return model_key
+
+    def _keep(self, name: str, label: str, value: object) -> None:
+        (self._folder / name).unlink(missing_ok=True)
+        self._create_file(name, json.dumps({label: value}))
+
+    def _kept(self, name: str, label: str) -> Any:
+        """None unless the file's value was kept under this label."""
         try:
-            drafts: dict[str, dict[str, str]] = json.loads((self._folder / SETUP_DRAFT).read_text())
+            return json.loads((self._folder / name).read_text()).get(label)
         except FileNotFoundError:
             return None
-        return drafts.get(state)
 
     def _create_file(self, name: str, text: str) -> None:
         """Creates an owner-only file in one step, so nobody reads half of it. Raises `OSError` if it exists."""

@@ -289,3 +289,23 @@ def test_a_shared_data_folder_and_a_private_webhook_address_are_named(cli, app, 
     tmp_path.chmod(0o1777)
     done = cli("doctor", CHECKREIN_DATA_DIR=str(tmp_path))
     assert "shared" in notes(done, "problem")[0] and "same network" in notes(done, "warning")[0]
+
+
+def test_it_says_where_the_dashboards_password_is_and_never_shows_it(cli, app, tmp_path):
+    password = "a-password-of-thirty-characters"
+    assert "The dashboard is off" in cli("doctor").stdout
+    (tmp_path / "data").mkdir()
+    for file in (tmp_path / "data/credentials.env", tmp_path / ".env"):
+        file.write_text(f"CHECKREIN_ADMIN_TOKEN={password}\n")
+        done = cli("doctor")
+        assert f"CHECKREIN_ADMIN_TOKEN in {file}" in done.stdout and password not in done.output
+        assert notes(done, "warning") == []
+    done = cli("doctor", CHECKREIN_ADMIN_TOKEN="hunter22")
+    assert "CHECKREIN_ADMIN_TOKEN in the environment" in done.stdout and "short" in notes(done, "warning")[0]
+
+
+def test_a_token_in_place_of_a_key_is_named_as_such(cli, tmp_path):
+    (tmp_path / ".env").write_text("ANTHROPIC_AUTH_TOKEN=an-expired-token\n")
+    done = cli("doctor", ANTHROPIC_API_KEY="")
+    assert "Fix: Set ANTHROPIC_AUTH_TOKEN" in notes(done, "problem")[0]
+    assert "the file that holds ANTHROPIC_AUTH_TOKEN" in notes(done, "warning")[0]

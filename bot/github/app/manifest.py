@@ -1,6 +1,5 @@
 """Creates the App from a manifest: the browser posts it to GitHub, which answers with a code for the credentials."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
@@ -107,16 +106,6 @@ def convert(settings: Settings, code: str) -> NewApp:
         private_key=app.pem,
         webhook_secret=app.webhook_secret,
     )
-
-
-def is_this_machine(host: str) -> bool:
-    """GitHub can deliver nothing to such a host."""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        last_label = host.rstrip(".").split(".")[-1]
-        return last_label == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def set_webhook_secret(app: Api, secret: str) -> None:

@@ -8,15 +8,22 @@ from flask import Blueprint, Response, abort, request
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import ValidationError
 
-from bot.server.credentials import Credentials, is_same_secret
+from bot.server.credentials import Credentials
 from bot.server.database import Database
 from bot.server.pages import listing, record, trace
 from bot.server.pages.metrics import Metrics
 from bot.server.pages.outcomes import outcomes_of
+from bot.server.pages.passwords import PAUSE_SECONDS, PasswordCheck, SignIn
 from bot.server.pages.rendering import Templates, protect
 from bot.server.pages.spend import repos_by_spend, spend_of
+from bot.settings import SAVED_CREDENTIALS
 
 NO_APP_YET = "This server has no GitHub App yet. Open the set-up link that it printed at its start."
+WHERE_THE_PASSWORD_IS = (
+    "The password is the value of CHECKREIN_ADMIN_TOKEN in the server's environment or its .env file. "
+    f"If the set-up page made it, it is in the file {SAVED_CREDENTIALS} in the server's data folder. "
+    "On the server, “checkrein doctor” names the exact place."
+)
 REVIEW_PATH = f"/reviews/<int(max={listing.LARGEST_ID}):job_id>"
 log = logging.getLogger(__name__)
 
@@ -25,6 +32,7 @@ class Dashboard:
     def __init__(self, credentials: Credentials, database: Database) -> None:
         self._credentials = credentials
         self._database = database
+        self._passwords = PasswordCheck()
         # The mask is looked up each time, because the set-up page can add secrets while the server runs.
         self._templates = Templates(lambda text: credentials.mask(text))
 
@@ -88,10 +96,22 @@ class Dashboard:
         token = self._credentials.settings.admin_token
         if not token:
             return self._dashboard_is_off()
-        if is_same_secret(_given_password(), token.get_secret_value()):
+        sign_in = self._passwords.check(_given_password(), token.get_secret_value())
+        if sign_in is SignIn.RIGHT:
             return None
-        advice = "Give any user name, and CHECKREIN_ADMIN_TOKEN as the password."
-        refusal = self._templates.notice(401, "Sign in", advice)
+        # Only a 401 makes a browser forget a mistyped password and ask again.
+        is_browser = request.accept_mimetypes.best == "text/html"
+        if sign_in is SignIn.WRONG or (sign_in is SignIn.WRONG_TOO_OFTEN and is_browser):
+            return self._ask_for_password()
+        refusal = self._templates.notice(
+            429, "Too many wrong passwords", "Try again in a moment.", WHERE_THE_PASSWORD_IS
+        )
+        refusal.headers["Retry-After"] = str(PAUSE_SECONDS)
+        return refusal
+
+    def _ask_for_password(self) -> Response:
+        advice = "Reload this page, and give any user name with the dashboard's password."
+        refusal = self._templates.notice(401, "Sign in", advice, WHERE_THE_PASSWORD_IS)
         refusal.headers["WWW-Authenticate"] = 'Basic realm="Checkrein", charset="UTF-8"'
         return refusal
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import secrets
+from dataclasses import replace
 
 from flask import Blueprint, Response, abort, request, url_for
 
@@ -47,6 +48,8 @@ class Setup:
         """Step 2 checks the answers, and shows the button that creates the App on GitHub."""
         self._require_token(request.form.get("token", ""))
         form = SetupForm.read(request.form)
+        if kept_key := self._credentials.kept_key(form.model_key):
+            form = replace(form, model_key=kept_key)
         settings = self._credentials.settings
         verdict = check_form(form, settings)
         if verdict.problems:
@@ -122,6 +125,7 @@ class Setup:
             settings=settings,
             token=self._credentials.setup_token(),
             needs_key=needs_model_key(settings),
+            key_ticket=self._credentials.keep_key(verdict.model_key) if verdict.model_key else "",
             port=request.environ.get("SERVER_PORT", settings.port),
         )
 

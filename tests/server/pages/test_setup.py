@@ -203,3 +203,52 @@ def test_odd_characters_survive_saving(secret):
     Credentials(settings).save({"GITHUB_WEBHOOK_SECRET": secret, "GITHUB_APP_ID": "1"})
     saved = load_server_settings()
     assert (saved.github_webhook_secret.get_secret_value(), saved.github_app_id) == (secret, "1")
+
+
+def key_field(page):
+    return re.search(r'name="model_key"[^>]* value="([^"]*)"', page.text)[1]
+
+
+@pytest.mark.parametrize("wrong", [{"public_url": "asdf"}, {"organisation": "two words"}])
+def test_the_key_need_not_be_typed_again_after_another_mistake(operator, tmp_path, wrong):
+    first = operator.submit(**wrong)
+    second = operator.submit(**wrong, model_key=key_field(first))
+    assert "The key was accepted" in words(second) and KEY not in first.text + second.text
+    assert (tmp_path / "data/setup-key").stat().st_mode & 0o077 == 0
+    assert operator.submit(model_key=key_field(second)).status_code == 200
+    operator.come_back()
+    assert load_server_settings().anthropic_api_key.get_secret_value() == KEY
+    assert not list((tmp_path / "data").glob("setup-*"))
+
+
+def test_a_key_is_not_called_good_unless_it_was_accepted(operator):
+    refused = operator.submit(model_key="sk-ant-revoked", public_url="asdf")
+    assert key_field(refused) == "" and "was accepted" not in words(refused)
+    unchecked = words(operator.submit(model_key="sk-ant-revoked", public_url="asdf", skips_model_check="on"))
+    assert "could not confirm it" in unchecked and "was accepted" not in unchecked
+
+
+MISTYPED_URLS = (
+    *("https//bot.example.com", "https:/bot.example.com", "https:bot.example.com", "htps//bot.example.com"),
+    *("https://https://bot.example.com", "bot..example.com", "bot,example.com", "-bot.example.com", "10.0.0.256"),
+    *("127.1", "[::ffff:127.0.0.1]"),
+)
+PRIVATE_URLS = ("asdf", "10.0.0.5:8000", "http://192.168.1.5", "100.64.0.1", "[fd00::1]", "bot.local", "bot.internal.")
+
+
+def test_an_address_that_github_cannot_reach_is_sent_back(build):
+    operator = Operator(build(GITHUB_SERVER_URL="https://github.com"))
+    for url in (*MISTYPED_URLS, *PRIVATE_URLS):
+        page = operator.submit(public_url=url, allows_private_url="on")
+        assert page.status_code == 422 and 'id="public_url-problem"' in page.text, url
+        assert "Use this private address" not in page.text
+    for url in ("httpbin.example.com", "https-bot.example.com", "Bot.Example.com:8443", "bücher.example"):
+        assert operator.submit(public_url=url).status_code == 200, url
+
+
+def test_an_enterprise_server_may_use_a_private_address_once_it_is_confirmed(build):
+    operator = Operator(build(GITHUB_SERVER_URL="https://github.example.com"))
+    for url in PRIVATE_URLS:
+        assert "Use this private address" in operator.submit(public_url=url).text
+        assert operator.submit(public_url=url, allows_private_url="on").status_code == 200
+    assert {operator.submit(public_url=url, allows_private_url="on").status_code for url in MISTYPED_URLS} == {422}

@@ -1,0 +1,59 @@
+"""Whether GitHub can deliver events to a host, judged by its name alone. Nothing is looked up or called."""
+
+import ipaddress
+import re
+
+_LABEL = re.compile(r"[a-z0-9_]([a-z0-9_-]*[a-z0-9])?")
+_PRIVATE_ENDINGS = (
+    "corp",
+    "home",
+    "home.arpa",
+    "internal",
+    "intranet",
+    "lan",
+    "local",
+    "localdomain",
+    "private",
+    "svc",
+)
+
+
+def is_well_formed(host: str) -> bool:
+    """Whether it is an IP address or could be a name in the DNS."""
+    if _address_of(host):
+        return True
+    try:
+        labels = host.encode("idna").decode().removesuffix(".").split(".")
+    except UnicodeError:
+        return False
+    is_broken_address = labels[-1].isdigit()
+    return not is_broken_address and all(_LABEL.fullmatch(label) for label in labels)
+
+
+def is_this_machine(host: str) -> bool:
+    """GitHub can deliver nothing to such a host."""
+    if address := _address_of(host):
+        return address.is_loopback or address.is_unspecified
+    return _ends_in(host, "localhost")
+
+
+def is_private(host: str) -> bool:
+    """Only an Enterprise Server in the same network can deliver to such a host."""
+    if address := _address_of(host):
+        return not address.is_global or address.is_multicast
+    has_no_domain = "." not in host.rstrip(".")
+    return has_no_domain or any(_ends_in(host, ending) for ending in _PRIVATE_ENDINGS)
+
+
+def _ends_in(host: str, domain: str) -> bool:
+    return f".{host.rstrip('.')}".endswith(f".{domain}")
+
+
+def _address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
+        return address.ipv4_mapped
+    return address
