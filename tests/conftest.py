@@ -56,6 +56,9 @@ def variables(_fakes, tmp_path, monkeypatch):
     variables = processes.environment(tmp_path, *_fakes)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
+    # No test needs a public certificate, and reading them all would slow down each new client.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     logging.getLogger("bot").setLevel(logging.INFO)  # a command may have changed it
     return variables

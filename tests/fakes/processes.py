@@ -111,10 +111,16 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "checkrein", name)
         return f"postgres://checkrein@127.0.0.1:{self._port}/{name}"
 
+    def copy(self, source_url, target_url):
+        """Replaces one database with a copy of another."""
+        source, target = (url.rpartition("/")[2] for url in (source_url, target_url))
+        commands = ("-c", f"drop database {target}", "-c", f"create database {target} template {source}")
+        self._run("psql", "-X", "-h", "127.0.0.1", "-p", str(self._port), "-U", "checkrein", "postgres", *commands)
+
     def start(self):
-        self._run(
-            "pg_ctl", "-D", "db", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {self._port} -k {self._folder}", "start"
-        )
+        # With -F it never waits for the disk, which matters only if the machine itself fails.
+        options = f"-F -h 127.0.0.1 -p {self._port} -k {self._folder}"
+        self._run("pg_ctl", "-D", "db", "-w", "-l", "log", "-o", options, "start")
 
     def stop(self):
         self._run("pg_ctl", "-D", "db", "-w", "-m", "fast", "stop")

@@ -1,3 +1,4 @@
+import shutil
 import uuid
 
 import pytest
@@ -19,11 +20,8 @@ class Store:
     """A server's database and jobs, with the test in the worker's place."""
 
     def __init__(self, settings):
-        private_folder(settings.data_dir)
         self.settings, self.database = settings, Database(settings)
-        self.database.migrate()
         self.jobs, self.services = Jobs(self.database), Services.connect(settings)
-        prepare_queues(self.jobs, settings)
 
     def add(self, event):
         assert self.jobs.add(uuid.uuid4().hex, request_of(*event))
@@ -49,8 +47,44 @@ def app_settings(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+def build_database(settings):
+    """As a server does at its first start."""
+    private_folder(settings.data_dir)
+    database = Database(settings)
+    database.migrate()
+    queues = Jobs(database)
+    prepare_queues(queues, settings)
+    queues.client.destroy()
+    database.engine.dispose()
+
+
+@pytest.fixture(scope="session")
+def _templates():
+    """By kind, the URL or folder of a database that was built once. Copying it is much quicker than migrating."""
+    return {}
+
+
 @pytest.fixture
-def store(database_url, app_settings, monkeypatch, claude, no_waits):
+def built_database(database_url, _templates, request, tmp_path_factory, monkeypatch):
+    """Makes the database at `database_url` as a server leaves it after its first start."""
+    postgres = request.getfixturevalue("postgres") if database_url else None
+    kind = "postgres" if postgres else "sqlite"
+    if kind not in _templates:
+        url = postgres.new_database() if postgres else ""
+        folder = tmp_path_factory.mktemp("template")
+        with monkeypatch.context() as patch:
+            patch.setenv("DATABASE_URL", url)
+            patch.setenv("CHECKREIN_DATA_DIR", str(folder))
+            build_database(load_settings())
+        _templates[kind] = url or folder
+    if postgres:
+        postgres.copy(_templates[kind], database_url)
+    else:
+        shutil.copytree(_templates[kind], load_settings().data_dir)
+
+
+@pytest.fixture
+def store(database_url, built_database, app_settings, monkeypatch, claude, no_waits):
     monkeypatch.setenv("DATABASE_URL", database_url)
     yield (store := Store(load_settings()))
     store.jobs.client.destroy()

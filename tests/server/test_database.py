@@ -11,6 +11,7 @@ from bot.server.database import Database, revisions
 from bot.server.disk import throw_away_disk_warning
 from bot.server.tables import metadata
 from bot.settings import SettingsError, load_settings
+from tests.server.conftest import build_database
 
 
 def migrate(_):
@@ -39,12 +40,15 @@ def test_a_database_from_a_newer_release_is_refused_untouched(store):
     assert store.database.read(sa.text("select * from checkrein_version")) == [("9999",)]
 
 
-@pytest.mark.parametrize("database_url", [""])
-def test_sqlite_is_private_and_is_warned_of_on_a_throw_away_disk(store, monkeypatch):
-    folder = store.settings.data_dir
+def test_sqlite_is_private_and_is_warned_of_on_a_throw_away_disk(monkeypatch):
+    settings = load_settings()
+    folder = settings.data_dir
+    build_database(settings)
+    database = Database(settings)
+    database.ping()  # an open connection keeps SQLite's side files there
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder, *folder.iterdir())} == {0}
     monkeypatch.setenv("DYNO", "web.1")
-    assert "Heroku" in throw_away_disk_warning(store.database)
+    assert "Heroku" in throw_away_disk_warning(database)
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
