@@ -12,7 +12,7 @@ from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerSta
 from bot.pulls.checklist.reading import ticks
 from bot.pulls.checklist.render import checklist
 from bot.review.state import State
-from tests.review.samples import finding
+from tests.review.samples import finding, holds
 
 STORED = Path(__file__).parents[2] / "review" / "stored"
 URL = "https://github.example/acme/store"
@@ -20,14 +20,6 @@ URL = "https://github.example/acme/store"
 
 def marked(data):
     return f"{CHECKLIST_MARKER} v1 {base64.b64encode(zlib.compress(data)).decode()} -->"
-
-
-def holds(whole, part):
-    if isinstance(part, dict):
-        return all(holds(whole[key], value) for key, value in part.items())
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds, whole, part))
-    return whole == part
 
 
 def test_a_checklist_of_format_1_opens_whole():
