@@ -162,6 +162,10 @@ class PullRequest:
         thread["resolver"] = by
         return self.event("resolved", "pull_request_review_thread", by)
 
+    def unresolve(self, thread, by="owner"):
+        thread["resolver"] = None
+        return self.event("unresolved", "pull_request_review_thread", by)
+
     @property
     def checklists(self):
         return [
