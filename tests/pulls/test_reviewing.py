@@ -1,11 +1,20 @@
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from bot.code.diff import digest
 from bot.pulls.checklist.markers import unpack
+from bot.settings import load_settings
 from tests.fakes.claude import Fail
 from tests.fakes.forge import ALWAYS
 from tests.fakes.scripts import (
+    CARD,
     LAST_ITEM,
     MENDED,
     RIGHT,
     STOCK,
+    Meanwhile,
     Reviewing,
     modules,
 )
@@ -60,3 +69,32 @@ def test_a_finding_in_the_diff_is_kept_when_its_file_cannot_be_fetched(run, pr, 
 def test_the_check_run_names_the_files_that_the_checklist_has_no_room_for(run, repo):
     run((pr := repo.open(modules(290, 1))).opened(), settings={"max_budget_usd": 0.01})
     assert all(f"`{path}`" in str(pr.checks[0]["output"]) for path in modules(290, 1))
+
+
+def test_findings_that_were_dropped_for_room_keep_the_review_partial_until_all_is_reviewed_again(
+    run, repo, claude, monkeypatch
+):
+    ((path, code),) = modules(1, lines=24).items()
+    bugs = [CARD | {"path": path, "quote": line, "risk": digest(line) * 3} for line in code.splitlines()]
+    claude.script = Reviewing(bugs)
+    pr = repo.open({path: code})
+    with monkeypatch.context() as patch:
+        patch.setattr("bot.pulls.checklist.fitting.MAX_PACKED", 1000)
+        run(pr.opened())
+    assert 0 < len(pr.items()) < 24 and pr.verdict[0] == "Partial"
+    run(pr.push({"other.py": "rate = 1\n"}))
+    assert pr.verdict[0] == "Partial" and "`/review full` finds them again" in pr.checklist
+    run(pr.comment("/review full"), settings={"max_budget_usd": 0.01})
+    assert "`/review full` finds them again" in pr.checklist
+    run(pr.comment("/review full"))
+    assert len(pr.items()) == 24 and pr.verdict[0] == "Complete"
+
+
+@pytest.mark.parametrize(("minutes_pass", "status"), [(1, "Complete"), (3, "Partial")])
+def test_a_review_ends_when_its_minutes_are_over(run, pr, claude, monkeypatch, minutes_pass, status):
+    monkeypatch.setenv("CHECKREIN_MAX_MINUTES", "2")
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 60 * minutes_pass)
+    claude.script = Meanwhile(lambda: monkeypatch.setattr("bot.agent.control.time", later))
+    run(pr.opened(), settings=dict(load_settings()))
+    assert pr.verdict[0] == status
+    assert ("limit of 2 minutes was reached; `CHECKREIN_MAX_MINUTES` raises" in pr.checklist) == (status == "Partial")

@@ -84,3 +84,12 @@ def test_a_skipped_authors_push_does_not_lift_a_blocking_finding(run, repo):
     run((pr := repo.open(BROKEN, author="renovate[bot]")).comment("/review"))
     run(pr.push(NOISY))
     assert pr.verdict == ("Skipped", "action_required")
+
+
+def test_a_draft_is_reviewed_when_it_is_made_ready(run, repo):
+    pr = repo.open(BROKEN, draft=True)
+    run(pr.opened())
+    assert pr.verdict == ("Skipped", "skipped")
+    pr.draft = False
+    run(pr.event("ready_for_review"))
+    assert pr.verdict == ("Complete", "neutral") and len(pr.items()) == 1
