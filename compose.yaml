@@ -11,6 +11,7 @@ services:
       database:
         condition: service_healthy
     restart: unless-stopped
+    stop_grace_period: 35s # longer than CHECKREIN_DRAIN_SECONDS
 
   database:
     image: postgres:17

@@ -16,6 +16,7 @@ from bot.private_key import as_pem
 
 SAVED_CREDENTIALS = "credentials.env"  # The set-up page writes this file in the data folder.
 LONG_PASSWORD = 24  # characters. A random dashboard password of this length cannot be guessed.
+LONGEST_DRAIN_SECONDS = 900
 _ENTERPRISE_SERVER_API = re.compile(r"(?P<server_url>.+)/api/v3/?")
 _ENTERPRISE_CLOUD_API = re.compile(r"https://api\.(?P<host>[^/]+\.ghe\.com)/?")
 _DATABASE_PASSWORD = re.compile(r"://[^:/]*:(.+)@")
@@ -107,6 +108,7 @@ class Settings(BaseSettings):
     concurrency: int = _prefixed("concurrency", 16, gt=0)
     debounce_seconds: float = _prefixed("debounce_seconds", 15.0, ge=0, le=86400)
     lease_seconds: float = _prefixed("lease_seconds", 60.0, ge=1, le=86400)
+    drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=LONGEST_DRAIN_SECONDS)
     trace_days: int = _prefixed("trace_days", 30, ge=0, le=36500)
     allowed_owners: str | None = _prefixed("allowed_owners")
     admin_token: SecretStr | None = _prefixed("admin_token")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from bot.checkup.grants import check_grants, check_installations
 from bot.checkup.notes import Note
 from bot.checkup.webhook import check_deliveries, check_webhook
-from bot.github.api import GitHubError, GitHubErrorKind
+from bot.github.answers import GitHubError, GitHubErrorKind
 from bot.github.app.auth import app_api, token_api
 from bot.github.app.deliveries import failed_deliveries
 from bot.github.app.registration import read_installations, read_registration, read_webhook, try_token

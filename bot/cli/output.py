@@ -7,7 +7,7 @@ from typing import Any
 from bot.masking import printable
 from bot.plural import counted
 from bot.pulls import gate
-from bot.pulls.checklist.render import headline
+from bot.pulls.checklist.render import dollars, headline
 from bot.review.findings.finding import Finding
 from bot.review.state import Run, State
 
@@ -18,9 +18,10 @@ def as_text(state: State, run: Run) -> str:
     rest = [f"Set aside: {_one_line(each.path)}:{each.line} : {each.risk} ({each.evidence})" for each in run.refuted]
     rest += [f"Not reviewed: {_one_line(gap.path)}: {gap.reason}" for gap in run.unreviewed]
     rest += [f"Skipped: {_one_line(gap.path)}: {gap.reason}" for gap in run.skipped]
+    cost = dollars(run.cost_usd, is_at_most=run.cost_is_at_most)
     rest.append(
         f"{run.status.capitalize()} · {run.files_reviewed} of {counted(run.files, 'file')} · "
-        f"{counted(run.turns, 'turn')} · ${run.cost_usd:.2f} of ${run.budget_usd:.2f}"
+        f"{counted(run.turns, 'turn')} · {cost} of ${run.budget_usd:.2f}"
     )
     paragraphs = [[*heading, state.summary, *run.notes]] if state.summary else [heading, run.notes]
     paragraphs += [findings, rest]
@@ -46,6 +47,7 @@ def as_json(state: State, run: Run) -> str:
         "status": gate.public_status(run.status),
         "summary": state.summary,
         "cost_usd": round(run.cost_usd, 6),
+        "cost_is_at_most": run.cost_is_at_most,
         "budget_usd": run.budget_usd,
         "turns": run.turns,
         "findings": [_finding(finding) for finding in state.open_findings],

@@ -17,7 +17,7 @@ from bot.cli.output import as_json, as_text
 from bot.cli.progress import Progress, say
 from bot.cli.sarif import as_sarif
 from bot.code.source import SourceError
-from bot.github.api import GitHubError
+from bot.github.answers import GitHubError
 from bot.logs import configure_logging
 from bot.pulls import gate
 from bot.pulls.forge import ForgeError

@@ -18,7 +18,8 @@ import requests
 import urllib3
 
 from bot.code.source import MAX_FILE_BYTES, Tree
-from bot.github.api import Api, GitHubError
+from bot.github.answers import GitHubError
+from bot.github.api import Api
 
 MAX_ARCHIVE_BYTES = 400_000_000  # It counts the bytes after unpacking.
 MAX_ARCHIVE_MEMBERS = 1_000_000  # It applies when the tree does not say how many files there are.

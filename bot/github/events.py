@@ -6,6 +6,7 @@ from typing import Any
 
 from bot.github.api import Json
 from bot.github.checks import tag_of
+from bot.pulls.checklist.boxes import edit_between
 from bot.pulls.checklist.markers import CHECKLIST_MARKER
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.pull import ANY_MARKER, Comment
@@ -79,8 +80,8 @@ def _issue_comment(payload: Json) -> Json | None:
     body = well_formed(comment["body"] or "")
     if payload["action"] == "edited":
         earlier = ((payload.get("changes") or {}).get("body") or {}).get("from") or ""
-        is_checklist = any(text.lstrip().startswith(CHECKLIST_MARKER) for text in (body, earlier))
-        return _about(issue, "ticked" if is_checklist else "other")
+        if any(text.lstrip().startswith(CHECKLIST_MARKER) for text in (body, earlier)):
+            return _about(issue, "ticked") | {"box_edit": edit_between(comment["id"], earlier, body)}
     if payload["action"] == "created" and not body.startswith(ANY_MARKER) and commands_in(body):
         author = payload["sender"]["login"]
         command = Comment(id=comment["id"], author=author, body=body, created_at=comment["created_at"])

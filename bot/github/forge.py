@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 from bot.code.source import Source
 from bot.github import checks, queries
-from bot.github.api import Api, GitHubError, Json
+from bot.github.answers import GitHubError
+from bot.github.api import Api, Json
 from bot.github.base_branch import read_base_branch
 from bot.github.source import GitHubSource
 from bot.pulls.forge import (

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 from bot.code.blob_store import BlobStore
 from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
 from bot.concurrency import parallel_map
-from bot.github.api import Api, GitHubError, Json
+from bot.github.answers import GitHubError
+from bot.github.api import Api, Json
 from bot.github.archive import ArchiveLimits, blobs_in_archive
 from bot.pulls.pull import Pull
 

@@ -19,9 +19,10 @@ class Allowance:
         """Charges all of it in advance. With no database, a run that dies would leave no other record."""
         return state.replace(held_usd=self.limits.budget.usd)
 
-    def settle(self, state: State, cost_usd: float) -> State:
-        """Puts what was really spent in the place of any hold."""
-        return state.replace(spent_usd=self.spent_before + cost_usd, held_usd=0)
+    def settle(self, state: State, cost_usd: float, *, is_at_most: bool = False) -> State:
+        """Puts what was spent in the place of any hold."""
+        is_at_most = is_at_most or state.spent_is_at_most
+        return state.replace(spent_usd=self.spent_before + cost_usd, spent_is_at_most=is_at_most, held_usd=0)
 
 
 def allowance_of(limits: Limits, settings: Settings, *, spent_before: float, continued_usd: float) -> Allowance:
@@ -43,7 +44,9 @@ def spent_so_far(state: State, in_ledger: float) -> float:
 
 def forfeit_hold(state: State) -> State:
     """A hold that is found in a checklist counts as spent. Only the run that made it can settle for less."""
-    return state.replace(spent_usd=state.spent_usd + state.held_usd, held_usd=0)
+    if not state.held_usd:
+        return state
+    return state.replace(spent_usd=state.spent_usd + state.held_usd, spent_is_at_most=True, held_usd=0)
 
 
 def add_spending_of_others(state: State, before: State, now: State) -> State:

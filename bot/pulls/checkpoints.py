@@ -6,6 +6,7 @@ from bot.pulls.handled import Post
 from bot.pulls.request import ReviewRequest
 from bot.review.findings.finding import Finding
 from bot.review.journal import Checkpoint
+from bot.review.planning.scope import Mode
 from bot.review.state import State
 
 
@@ -31,6 +32,7 @@ class Finished(BaseModel):
 
     state: State
     goes_on_after: float | None = None  # seconds, if an outage cut it short
+    goes_on_as: Mode = "new"  # the mode that was asked for, if the review never got under way
 
 
 class Posted(BaseModel):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
+from bot.pulls.checklist.reading import with_overwritten_edit
 from bot.pulls.commands.obey import obey
 from bot.pulls.decision import Decision
 from bot.pulls.request import Request, ReviewRequest
@@ -24,7 +25,8 @@ def decide(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
         is_due = is_asked or wants_review(request, snapshot, state, runtime)
         return Decision(state, skip=LOCKED if is_due and not is_settled(pull, state) else None)
 
-    decision = obey(request, snapshot, runtime)
+    state = with_overwritten_edit(snapshot.saved, request.box_edit, request.sender, snapshot.may_close)
+    decision = obey(request, state, snapshot, runtime)
     decision = replace(
         decision,
         weighs_replies=_weighs_replies(request, snapshot, runtime),
@@ -52,7 +54,7 @@ def _unasked_review(request: Request, snapshot: Snapshot, decision: Decision) ->
         return decision if is_settled(snapshot.pull, decision.state) else replace(decision, skip=skip)
     if decision.stopped_at and not _is_meant_for(request, decision.stopped_at):
         decision = replace(decision, stopped_at=None)
-    return replace(decision, review=ReviewRequest(focus=request.focus))
+    return replace(decision, review=ReviewRequest(mode=request.mode, focus=request.focus))
 
 
 def _is_meant_for(request: Request, stopped_at: datetime) -> bool:

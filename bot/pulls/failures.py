@@ -70,7 +70,9 @@ def give_up(request: Request, forge: Forge, runtime: Runtime, reason: str) -> Ha
 def _give_up_review(snapshot: Snapshot, publisher: Publisher, runtime: Runtime, reason: str) -> Handled:
     journal = runtime.journal
     state = snapshot.saved.state
-    run = failed_run(snapshot, runtime, reason).replace(key=runtime.key, cost_usd=journal.spent())
+    run = failed_run(snapshot, runtime, reason)
+    # The crashes may have swallowed calls, which count at their worst case.
+    run = run.replace(key=runtime.key, cost_usd=journal.spent(), cost_is_at_most=journal.spent() > 0)
     spent_usd = spent_so_far(state, journal.spent_on_pull() + journal.spent())
     publisher.checks.start()
     return publisher.publish_run(state.replace(run=run, spent_usd=spent_usd))

@@ -34,7 +34,7 @@ class Setback(Enum):
 
     SUPERSEDED = auto()  # a newer commit was pushed
     FINDINGS_DROPPED = auto()  # open findings did not fit into the checklist
-    NOT_POSTED = auto()  # nothing on the pull request shows the result
+    NOT_POSTED = auto()  # the checklist could not be written, so the result is neither shown nor remembered
 
 
 class ExitCode(IntEnum):

@@ -4,6 +4,7 @@ The App, the Action and `checkrein review --post` all come here.
 """
 
 from bot.pulls.checklist.markers import NewerState
+from bot.pulls.closings import judge_closings
 from bot.pulls.commits import handle_commit
 from bot.pulls.decide import decide
 from bot.pulls.failures import read_or_report, refuse_newer_state
@@ -51,6 +52,7 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
         state = answer_replies(state, work, publisher)
 
     if not decision.review:
+        state = judge_closings(state, work, publisher)
         return publisher.publish_changes(work.settle(state), decision, cost_usd=work.cost_usd)
     if decision.stopped_at:
         work.watch.stop()

@@ -54,6 +54,10 @@ class PaidWork:
     def cost_usd(self) -> float:
         return self._reviewer.budget.spent if self._reviewer else self.runtime.journal.spent()
 
+    @property
+    def cost_is_at_most(self) -> bool:
+        return self._reviewer is not None and self._reviewer.has_charged_a_worst_case
+
     def pay_in_advance(self, state: State, save: Callable[[State], State]) -> State:
         """Call it before the model is used. Where no database records the spending, it saves a hold, once."""
         if self.runtime.has_database or self._has_paid_in_advance:
@@ -62,7 +66,9 @@ class PaidWork:
         return save(self.begin().hold(state))
 
     def settle(self, state: State) -> State:
-        return self.begin().settle(state, self.cost_usd) if self._allowance else state
+        if not self._allowance:
+            return state
+        return self._allowance.settle(state, self.cost_usd, is_at_most=self.cost_is_at_most)
 
     def _keep_begun(self) -> Begun:
         snapshot = self.snapshot

@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from bot.pulls import check_reports, runs
@@ -20,13 +20,14 @@ from bot.pulls.publish_checks import CheckPublisher
 from bot.pulls.pull import Comment, Thread
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.threads import thread_updates
+from bot.pulls.threads import thread_updates, why_it_is_open
 from bot.pulls.triggers import Skip
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
 from bot.review.state import State
 
 CHECKLIST = "checklist"  # a post's kind
+CHECK_THE_RIGHT = "To post, Checkrein needs the permission to write to pull requests."
 log = logging.getLogger(__name__)
 
 
@@ -52,14 +53,14 @@ class Publisher:
     def publish_run(self, state: State, follow_up: FollowUp | None = None) -> Handled:
         """Posts the new findings, updates the threads, writes the checklist, and last concludes the check run."""
         state = self._attempt(self._refresh, state, "The pull request could not be read again")
+        state = runs.ended_after(self._checklist.pull.comments, state)
         if self._checklist.pull.head != self._snapshot.head:
             state = runs.set_back(state, Setback.SUPERSEDED)
         else:
             state = self._attempt(self._announce, state, "The inline comments could not be posted")
             state = lifecycle.announce(state)
-        state = self._update_threads(state)
-        setback = None if self.checks.own else Setback.NOT_POSTED
-        state = self._attempt(self.save, state, "The checklist could not be posted", setback)
+        state = self._attempt(self._update_threads, state, "A thread could not be answered")
+        state = self._attempt(self.save, state, "The checklist could not be posted", Setback.NOT_POSTED)
 
         run = state.run
         assert run
@@ -101,12 +102,17 @@ class Publisher:
     def has_answered(self, key: str) -> bool:
         return markers.has_answer(self._snapshot.pull, key)
 
-    def answer(self, answer: Answer) -> None:
-        """Says something in the conversation."""
-        if not self.has_answered(answer.key):
-            body = f"{markers.answer_marker(answer.key)}\n{answer.text}"
-            self._forge.post_comment(self._snapshot.pull, body, lambda pull: markers.has_answer(pull, answer.key))
-            self.posts.append(Post("answer", answer.text))
+    def answer(self, answer: Answer, thread: Thread | None = None) -> None:
+        """Says something in this thread, or else in the conversation."""
+        if self.has_answered(answer.key):
+            return
+        body = f"{markers.answer_marker(answer.key)}\n{answer.text}"
+        is_posted = partial(markers.has_answer, key=answer.key)
+        if thread:
+            self._forge.post_reply(self._snapshot.pull, thread, body, is_posted)
+        else:
+            self._forge.post_comment(self._snapshot.pull, body, is_posted)
+        self.posts.append(Post("answer", answer.text))
 
     def reply(self, thread: Thread, text: str, *, to: Comment, finding: Finding) -> None:
         """Says something in a finding's thread."""
@@ -149,6 +155,19 @@ class Publisher:
         return state
 
     def _update_threads(self, state: State) -> State:
+        owed_a_reply = [finding for finding in state.open_findings if finding.is_reply_due]
+        threads = markers.threads_by_finding(self._checklist.pull) if owed_a_reply else {}
+        for finding in owed_a_reply:
+            try:
+                self.answer(why_it_is_open(finding), threads.get(finding.id))
+            except ForgeError as error:
+                if error.is_transient:
+                    raise
+                log.warning("a thread could not be answered: %s", error)
+        state = self._resolve_threads(state)
+        return state.with_findings(finding.replace(is_reply_due=False) for finding in state.findings)
+
+    def _resolve_threads(self, state: State) -> State:
         for update in thread_updates(state, self._checklist.state, self._checklist.pull):
             try:
                 self._forge.resolve_thread(update.thread, is_resolved=update.is_resolved)
@@ -182,7 +201,8 @@ class Publisher:
                 raise
             log.warning("%s: %s", failure, error)
             assert state.run
-            state = state.replace(run=runs.with_notes(state.run, f"{failure}: {error}."))
+            notes = [f"{failure}: {error}."] if error.is_transient else [f"{failure}: {error}.", CHECK_THE_RIGHT]
+            state = state.replace(run=runs.with_notes(state.run, *notes))
             return runs.set_back(state, setback) if setback else state
 
     def _note_check_run(self, report: CheckReport) -> None:

@@ -6,6 +6,7 @@ from bot.agent import ModelSetupError, Outcome, Result
 from bot.code.source import SourceError
 from bot.pulls import inert
 from bot.pulls.background import context_of
+from bot.pulls.checklist.render import dollars
 from bot.pulls.decision import Answer, Question
 from bot.pulls.paid_work import PaidWork
 from bot.pulls.publish import Publisher
@@ -38,7 +39,7 @@ def _text_of(result: Result, work: PaidWork) -> str:
     limit = inert.inline(work.reviewer().limits.explain(result.outcome, result.reason))
     if not result.text:
         return f"No answer: {limit or 'the model gave none'}."
-    said = work.runtime.mask(result.text)[:LONGEST_ANSWER]
+    said = work.reviewer().secrets(result.text)[:LONGEST_ANSWER]
     if len(result.text) > LONGEST_ANSWER:
         said += " […]"
     text = inert.paragraphs(said)
@@ -48,5 +49,6 @@ def _text_of(result: Result, work: PaidWork) -> str:
     blocks = [text]
     if result.outcome != Outcome.DONE:
         blocks.append(f"This answer was cut short: {limit}.")
-    blocks.append(f"<sub>At {work.snapshot.head[:7]} · ${result.cost_usd:.2f}</sub>")
+    cost = dollars(result.cost_usd, is_at_most=work.cost_is_at_most)
+    blocks.append(f"<sub>At {work.snapshot.head[:7]} · {cost}</sub>")
     return "\n\n".join(blocks)

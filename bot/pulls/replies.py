@@ -78,7 +78,8 @@ class _Exchange:
                 is_for_this = command.verb == "dismiss" and set(command.ids) <= {finding.id}
                 if is_for_this and self._snapshot.may_command(reply.author):
                     reason = one_line(self._work.runtime.mask(command.text), LONGEST_REASON)
-                    return lifecycle.dismiss(finding, "command", reason).replace(last_command=replies[-1].id)
+                    dismissed = lifecycle.dismiss(finding, by=reply.author, through="command", reason=reason)
+                    return dismissed.replace(last_command=replies[-1].id)
         return None
 
     def _weigh(self, finding: Finding, replies: list[Comment]) -> tuple[Finding, str]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bot.code.diff import digest
 from bot.pulls.pull import Comment, Id, Moment, Text
 from bot.review.planning.scope import Mode
 from bot.review.records import Sha
@@ -24,6 +25,20 @@ Kind = Literal[
 ]
 
 
+class ChangedBox(BaseModel):
+    id: str  # the finding's
+    is_ticked: bool
+    upheld_at: Sha  # the finding's, in the checklist that was edited
+
+
+class BoxEdit(BaseModel):
+    """What one edit did to a checklist's boxes."""
+
+    comment_id: Id
+    revision: int  # of the checklist that was edited
+    boxes: list[ChangedBox]
+
+
 class Request(BaseModel):
     """The server stores it with its job, so a later release must still read every field."""
 
@@ -39,10 +54,12 @@ class Request(BaseModel):
     sender: Text = ""
     label: Text = ""  # that was removed
     comment: Comment | None = None  # that holds a command
+    box_edit: BoxEdit | None = None
     happened_at: Moment | None = None  # for an event of the pull request itself
 
     # For a review that is continued:
     tries: int = 0
+    mode: Mode = "new"
     focus: Text = ""
     spent_usd: float = 0
 
@@ -63,3 +80,8 @@ class ReviewRequest(BaseModel):
 
     mode: Mode = "new"
     focus: str = ""
+
+    @property
+    def digest(self) -> str | None:
+        """Tells a repeated command from another. None for a review that no command asked for."""
+        return None if self.mode == "new" else digest(self.mode, self.focus)

@@ -50,7 +50,7 @@ def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: P
         journal.keep(FINISHED, finished)
 
     assert finished.state.run
-    state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key))
+    state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key, asked_for=asked.digest))
     if snapshot.started:  # people have had time to tick since the first try
         state = merge(state, snapshot.started.baseline, snapshot.saved)
     return Reviewed(state, _follow_up(finished, asked, work))
@@ -75,6 +75,7 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     snapshot = work.snapshot
     config_file = snapshot.config_file
     outage_seconds = None  # how long an outage is known to last at least; None if there was none
+    goes_on_as = asked.mode
     try:
         config_file = check_proposed(work.source, config_file)
         context = context_of(snapshot, asked.focus)
@@ -85,6 +86,7 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
         review = pipeline.carry_out(plan, state, work.reviewer())
         state = review.state
         run = runs.run_of(review)
+        goes_on_as = "new"  # the coverage now says what is left
         if review.met_an_outage:
             outage_seconds = 0.0
     except Exception as error:
@@ -94,9 +96,18 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
         if isinstance(error, SourceError) and error.is_transient:
             outage_seconds = error.retry_after or 0
 
-    run = run.replace(base_branch=snapshot.pull.base_branch, config_unsafe=config_file.unsafe, cost_usd=work.cost_usd)
+    run = run.replace(
+        base_branch=snapshot.pull.base_branch,
+        config_unsafe=config_file.unsafe,
+        cost_usd=work.cost_usd,
+        cost_is_at_most=work.cost_is_at_most,
+    )
     run = runs.with_notes(run, *map(work.runtime.mask, config_file.problems))
-    return _finished(work.settle(state), run, outage_seconds, work)
+    seconds = _seconds_until_it_goes_on(run, outage_seconds, work) if not state.paused else None
+    if seconds:
+        when = datetime.now(UTC) + timedelta(seconds=seconds)
+        run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
+    return Finished(state=work.settle(state).replace(run=run), goes_on_after=seconds, goes_on_as=goes_on_as)
 
 
 def reason_for(error: Exception) -> str:
@@ -113,15 +124,12 @@ def reason_for(error: Exception) -> str:
     return f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
 
 
-def _finished(state: State, run: Run, outage_seconds: float | None, work: PaidWork) -> Finished:
-    """If an outage left the review unfinished, and the runtime can go on later, the run says when."""
+def _seconds_until_it_goes_on(run: Run, outage_seconds: float | None, work: PaidWork) -> float | None:
+    """None unless an outage left the review unfinished, and the runtime can go on later."""
     pause = work.runtime.continue_after(work.request)
-    if outage_seconds is None or pause is None or not run.can_go_on or state.paused:
-        return Finished(state=state.replace(run=run), goes_on_after=None)
-    seconds = max(pause, outage_seconds)
-    when = datetime.now(UTC) + timedelta(seconds=seconds)
-    run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
-    return Finished(state=state.replace(run=run), goes_on_after=seconds)
+    if outage_seconds is None or pause is None or not run.can_go_on:
+        return None
+    return max(pause, outage_seconds)
 
 
 def _follow_up(finished: Finished, asked: ReviewRequest, work: PaidWork) -> FollowUp | None:
@@ -134,6 +142,7 @@ def _follow_up(finished: Finished, asked: ReviewRequest, work: PaidWork) -> Foll
         "head": run.head,
         "comment": None,
         "tries": request.tries + 1,
+        "mode": finished.goes_on_as,
         "focus": asked.focus,
         "spent_usd": request.spent_usd + run.cost_usd,
     }

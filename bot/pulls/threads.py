@@ -1,8 +1,10 @@
-"""Which threads must be resolved or opened again, so that they agree with their findings."""
+"""What the threads need so that they agree with their findings: to be resolved, opened again, or told why."""
 
 from dataclasses import dataclass
 
+from bot.pulls import inert
 from bot.pulls.checklist.markers import threads_by_finding
+from bot.pulls.decision import Answer
 from bot.pulls.pull import Pull, Thread
 from bot.review.findings.finding import Finding
 from bot.review.state import State
@@ -26,7 +28,17 @@ def thread_updates(state: State, before: State, pull: Pull) -> list[ThreadUpdate
             continue
         is_closed = finding.status != "open"
         has_changed = finding.status != status_before.get(finding.id)
-        was_unticked = not is_closed and pull.is_resolved_by_us(thread)
-        if (has_changed or was_unticked) and thread.is_resolved != is_closed:
+        must_be_seen = not is_closed and (finding.is_reply_due or pull.is_resolved_by_us(thread))
+        if (has_changed or must_be_seen) and thread.is_resolved != is_closed:
             updates.append(ThreadUpdate(finding, thread, is_resolved=is_closed))
     return updates
+
+
+def why_it_is_open(finding: Finding) -> Answer:
+    """For a finding that someone took for fixed. It is said once for each commit."""
+    commit = finding.upheld_at[:7]
+    text = (
+        f"{finding.id} is not fixed at {commit}. {inert.inline(finding.evidence)}".rstrip()
+        + f"\n\nIf the code is as it should be, tick its box or comment `/review dismiss {finding.id}`."
+    )
+    return Answer(f"{finding.id}.{commit}", text)

@@ -1,6 +1,6 @@
 """A whole review: change -> plan -> findings -> verdicts -> report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from bot.agent import Event
 from bot.review.assignment import Assignment
@@ -19,7 +19,7 @@ from bot.review.roles.finder import Finder
 from bot.review.roles.verifier import Verifier
 from bot.review.state import State
 from bot.review.tools.reading import Reader
-from bot.review.verification import recheck_fixed, recheck_open, verify_reports
+from bot.review.verification import recheck, recheck_fixed, recheck_open, verify_reports
 
 
 def review(assignment: Assignment, reviewer: Reviewer) -> Review:
@@ -54,14 +54,23 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     verifier = Verifier(reviewer, reader, plan.base_files)
 
     results = _find_and_verify(plan, finder, verifier)
-    earlier = verify_reports("held-back", held_back, verifier)
+    earlier = verify_reports("held-back", held_back, state.findings, verifier)
     state = recheck_open(state, plan, verifier)
     state = recheck_fixed(state, plan, verifier)
 
-    upheld = earlier.upheld + [finding for result in results for finding in result.upheld]
+    state = lifecycle.admit(state, [earlier.upheld, *(result.upheld for result in results)], plan.change)
     refuted = earlier.refuted + [finding for result in results for finding in result.refuted]
-    state = lifecycle.admit(state, upheld, plan.change)
     return report(state, plan=plan, results=results, refuted=refuted, reviewer=reviewer)
+
+
+def judge_closings(ids: Collection[str], assignment: Assignment, reviewer: Reviewer) -> State:
+    """No review: only decides what the ticks or resolved threads of these findings mean at this head."""
+    state = assignment.state
+    change, base_files = assignment.read(reviewer.config)
+    closed = [finding for finding in state.open_findings if finding.id in ids]
+    judged = recheck(follow(closed, change), [], Verifier(reviewer, Reader(change), base_files))
+    # All places stay at the last reviewed head, so that the push's own review still sees which lines it rewrote.
+    return state.with_findings(after.replace(place=before.place) for before, after in zip(closed, judged, strict=True))
 
 
 def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[PartResult]:
@@ -74,7 +83,7 @@ def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[Par
 
     def review_part(part: Part, watch: Callable[[Event], None]) -> PartResult:
         result, reports = finder.review(part, watch)
-        verified = verify_reports(part.name, list(filter(is_wanted, reports)), verifier)
+        verified = verify_reports(part.name, list(filter(is_wanted, reports)), finder.known, verifier)
         return PartResult(
             part,
             result.outcome,

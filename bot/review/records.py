@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 RepoPath = Annotated[str, Field(min_length=1, max_length=4096)]
+Login = Annotated[str, Field(max_length=200)]
 LineNumber = Annotated[int, Field(ge=1, le=100_000_000)]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.agent import Outcome
 from bot.masking import one_line
+from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, worst_first
 from bot.review.limits import Limits
 from bot.review.planning.coverage import TOO_MUCH_AT_ONCE, coverage_after
@@ -32,6 +33,7 @@ def report(
 ) -> Review:
     change = plan.change
     gaps = _gaps(plan, results, reviewer.limits)
+    state = lifecycle.with_upheld_lines(state, change, unreviewed=gaps)
     is_all_reviewed = plan.scope.everything and not gaps and not change.unlisted
     state = state.replace(
         coverage=coverage_after(state.coverage, change, plan.scope, results),
@@ -47,6 +49,7 @@ def report(
         files_reviewed=len(reviewable - gaps.keys()),
         turns=sum(result.turns for result in reviewer.results),
         cost_usd=reviewer.budget.spent,
+        cost_is_at_most=reviewer.has_charged_a_worst_case,
         budget_usd=reviewer.budget.usd,
         unreviewed=[Gap(path=path, reason=reason) for path, reason in sorted(gaps.items())],
         skipped=skipped,
@@ -76,7 +79,7 @@ def _gaps(plan: Plan, results: Sequence[PartResult], limits: Limits) -> dict[str
 def _summary(plan: Plan, results: Sequence[PartResult], reviewer: Reviewer) -> str:
     for result in results:
         if result.part is plan.summarising_part:
-            return one_line(reviewer.mask(result.closing_text), MAX_SUMMARY)
+            return one_line(reviewer.secrets(result.closing_text), MAX_SUMMARY)
     return ""
 
 

@@ -1,15 +1,17 @@
 """The means of one review: the model, its limits, and whoever watches or records it."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from bot.agent import Agent, Budget, Control, Event, Model, Result, Tool, ToolResult
+from bot.agent import Agent, Budget, Control, Event, Model, Result, Tool, ToolResult, TurnUsage
 from bot.masking import Masker
 from bot.review.config.keys import Config
 from bot.review.journal import Journal
 from bot.review.limits import Limits
 from bot.review.roles.prompting import render
+from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown
 
 Observer = Callable[[str, Event], None]  # takes the conversation's name, and each of its events
@@ -43,6 +45,8 @@ class Reviewer:
         self.control.deadline = time.monotonic() + 60 * self.limits.minutes
         self.budget = Budget(self.limits.budget.usd, self.limits.budget.name, self.journal)
         self.results: list[Result] = []  # of the conversations that have ended
+        self.secrets = SecretKeeper(self.mask)  # masks whatever the model writes
+        self.has_charged_a_worst_case = False  # for a call of unknown fate
 
     def converse(self, conversation: Conversation) -> Result:
         agent = Agent(
@@ -56,12 +60,23 @@ class Reviewer:
         events = agent.run(
             conversation.task, self.control, name=conversation.name, is_finished=conversation.is_finished
         )
+        for piece in conversation.task:
+            self.secrets.look_through(piece)
+        billed_usd = 0.0
         for event in events:
             self.observer(conversation.name, event)
             conversation.on_event(event)
-            if isinstance(event, ToolResult) and event.note:
-                for lines in event.note.get("shown", []):
-                    conversation.shown.add(*lines)
+            if isinstance(event, ToolResult):
+                self._note_what_was_shown(event, conversation.shown)
+            elif isinstance(event, TurnUsage):
+                billed_usd += event.cost_usd
         assert isinstance(event, Result)
+        if not math.isclose(event.cost_usd, billed_usd):
+            self.has_charged_a_worst_case = True
         self.results.append(event)
         return event
+
+    def _note_what_was_shown(self, result: ToolResult, shown: Shown) -> None:
+        self.secrets.look_through(result.text)
+        for lines in (result.note or {}).get("shown", []):
+            shown.add(*lines)

@@ -50,6 +50,7 @@ class Tally(Record):
     files_reviewed: NonNegativeInt = 0
     turns: NonNegativeInt = 0
     cost_usd: NonNegativeFloat = 0
+    cost_is_at_most: bool = False  # a call of unknown fate was charged at its worst case
     budget_usd: NonNegativeFloat = 0
     unreviewed: list[Gap] = []
     skipped: list[Gap] = []
@@ -65,6 +66,8 @@ class Run(Tally):
     key: str = Field("", max_length=200)  # of the job that made it
     base_branch: str = Field("", max_length=1000)
     config_unsafe: bool = False  # what the config meant for `fail_on` was unknown
+    asked_for: Digest | None = None  # of the mode and the focus, if a command asked for it
+    last_comment: NonNegativeInt = 0  # the id of the newest comment that was written before it ended
 
     @property
     def can_go_on(self) -> bool:
@@ -73,11 +76,13 @@ class Run(Tally):
 
 
 class State(Record):
+    revision: NonNegativeInt = 0  # how often the checklist has been written
     findings: list[Finding] = []
     last_number: int = Field(0, ge=0, le=1_000_000)
     dropped: bool = False  # open findings did not fit
     summary: str = Field("", max_length=MAX_SUMMARY)
     spent_usd: NonNegativeFloat = 0
+    spent_is_at_most: bool = False  # some of it is a worst case, and not a bill
     held_usd: NonNegativeFloat = 0  # charged in advance by a run with no database; spent, unless that run settles
     paused: bool = False
     accepted_head: Sha | None = None

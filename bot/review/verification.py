@@ -1,12 +1,13 @@
-"""Which findings go to the verifier, and in which batches: new reports, and older findings that a push may affect."""
+"""Which findings go to the verifier: new reports, and the older findings that a push may affect."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from bot.agent import Outcome
+from bot.code.source import SourceError
 from bot.concurrency import parallel_map
+from bot.review.claims import batches_of, batches_of_claims
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, Verdict, worst_first
 from bot.review.findings.impact import could_affect, fix_was_reverted
@@ -14,8 +15,7 @@ from bot.review.planning.plan import Plan
 from bot.review.roles.verifier import Claim, Pushed, Verifier
 from bot.review.state import State
 
-BATCH = 8  # findings in one conversation
-Item = TypeVar("Item")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,90 +30,80 @@ class _Recheck:
     pushed: Pushed  # since they were last upheld
 
 
-def verify_reports(name: str, reports: Sequence[Finding], verifier: Verifier) -> Verified:
-    claims = _claims(reports)
-    verdicts = _verdicts(name, claims, verifier)
+def verify_reports(name: str, reports: Sequence[Finding], known: Sequence[Finding], verifier: Verifier) -> Verified:
     verified = Verified(upheld=[], refuted=[])
-    for claim in claims:
-        verdict = verdicts.get(claim.id)
-        report = lifecycle.after_first_verdict(claim.finding, verdict)
-        if verdict and not verdict.holds:
-            verified.refuted.append(report)
-        else:
-            verified.upheld.append(report)
+    for report, verdict in _verdicts(batches_of_claims(name, reports, known, verifier.reviewer.journal), verifier):
+        fate = verified.refuted if verdict and not verdict.holds else verified.upheld
+        fate.append(lifecycle.after_first_verdict(report, verdict))
     return verified
 
 
 def recheck_open(state: State, plan: Plan, verifier: Verifier) -> State:
     """Asks of each open finding that a push could affect whether the push fixed it."""
-    for findings in parallel_map(lambda recheck: _rechecked(recheck, plan, verifier), _rechecks(state, plan)):
-        state = state.with_findings(findings)
-    return state
+    has_new_work = bool(plan.scope.hunks)
+    waiting = [
+        finding
+        for finding in state.findings
+        if finding.status == "open" and (has_new_work or finding.recheck_due or finding.closing)
+    ]
+    paths = {hunk.path for hunk in plan.scope.hunks}
+    return state.with_findings(recheck(waiting, paths, verifier, even_unaffected=plan.assignment.mode != "new"))
+
+
+def recheck(
+    findings: Sequence[Finding], more_paths: Collection[str], verifier: Verifier, *, even_unaffected: bool = False
+) -> list[Finding]:
+    """These open findings, at this head, once the verifier has seen what was pushed since each was last upheld."""
+    change = verifier.reader.change
+    waiting = [finding for finding in findings if finding.upheld_at != change.head]
+    paths = {*more_paths, *(finding.place.path for finding in waiting)}
+    by_number = {finding.number: finding for finding in findings}
+    rechecks = []
+    for commit in sorted({finding.upheld_at for finding in waiting}):
+        group = [finding for finding in waiting if finding.upheld_at == commit]
+        try:
+            pushed = change.pushed_since(commit, paths)
+            due = [each for each in group if even_unaffected or each.recheck_due or could_affect(each, change, pushed)]
+        except SourceError as error:  # what the finders were paid for must not be lost with it
+            log.warning("some findings wait for the next run: %s", error)
+            by_number |= {each.number: lifecycle.without_verdict(each, was_cut_short=True) for each in group}
+            continue
+        if pushed:
+            rechecks += [_Recheck(batch, pushed) for batch in batches_of(worst_first(due))]
+
+    for rechecked in parallel_map(lambda each: _rechecked(each, verifier), rechecks):
+        by_number |= {finding.number: finding for finding in rechecked}
+    return [lifecycle.settle_closing(finding, change.head, is_at_head=True) for finding in by_number.values()]
 
 
 def recheck_fixed(state: State, plan: Plan, verifier: Verifier) -> State:
     """Asks of each fixed finding whose fix a push took back whether it holds again."""
-    if not plan.scope.hunks:
-        return state
     change = plan.change
-    claims = _claims([finding for finding in state.findings if fix_was_reverted(finding, change)])
-    verdicts = _verdicts("reverted", claims, verifier)
+    waiting = [finding for finding in state.findings if plan.scope.hunks or finding.recheck_due]
+    reverted = [finding for finding in waiting if fix_was_reverted(finding, change)]
+    conversations = batches_of_claims("reverted", reverted, [], verifier.reviewer.journal)
     return state.with_findings(
-        lifecycle.after_revert(claim.finding, verdicts.get(claim.id), change.head) for claim in claims
+        lifecycle.after_revert(finding, verdict, change.head) for finding, verdict in _verdicts(conversations, verifier)
     )
 
 
-def _claims(findings: Sequence[Finding]) -> list[Claim]:
-    """The order is stable, so a resumed conversation's verdicts find their findings again."""
-    return [Claim(f"N{number}", finding) for number, finding in enumerate(worst_first(findings), 1)]
-
-
-def _verdicts(name: str, claims: Sequence[Claim], verifier: Verifier) -> Mapping[str, Verdict]:
-    batches = {f"{name}-verify-{number}": batch for number, batch in enumerate(_batches(claims), 1)}
-    verdicts: dict[str, Verdict] = {}
-    for rulings in parallel_map(lambda conversation: verifier.check(conversation, batches[conversation]), batches):
-        verdicts |= rulings.verdicts
-    return verdicts
-
-
-def _rechecks(state: State, plan: Plan) -> list[_Recheck]:
-    change = plan.change
-    has_new_work = bool(plan.scope.hunks)
-    was_asked_for = plan.assignment.mode != "new"
-    waiting = [
-        finding
-        for finding in state.findings
-        if finding.status == "open" and finding.upheld_at != change.head and (has_new_work or finding.recheck_due)
+def _verdicts(conversations: Mapping[str, Sequence[Claim]], verifier: Verifier) -> list[tuple[Finding, Verdict | None]]:
+    rulings = parallel_map(lambda name: verifier.check(name, conversations[name]), conversations)
+    return [
+        (claim.finding, ruled.verdicts.get(claim.id))
+        for claims, ruled in zip(conversations.values(), rulings, strict=True)
+        for claim in claims
     ]
-    waiting.sort(key=lambda finding: finding.upheld_at)
-    paths = {hunk.path for hunk in plan.scope.hunks} | {finding.place.path for finding in waiting}
-
-    rechecks = []
-    for commit, findings in itertools.groupby(waiting, lambda finding: finding.upheld_at):
-        pushed = change.pushed_since(commit, paths)
-        if not pushed:
-            continue
-        affected = [
-            finding
-            for finding in findings
-            if was_asked_for or finding.recheck_due or could_affect(finding, change, pushed)
-        ]
-        rechecks += [_Recheck(batch, pushed) for batch in _batches(worst_first(affected))]
-    return rechecks
 
 
-def _rechecked(recheck: _Recheck, plan: Plan, verifier: Verifier) -> list[Finding]:
+def _rechecked(recheck: _Recheck, verifier: Verifier) -> list[Finding]:
     claims = [Claim(finding.id, finding) for finding in recheck.findings]
     rulings = verifier.check(f"recheck-{claims[0].id}", claims, recheck.pushed)
     was_cut_short = rulings.result.outcome not in (Outcome.DONE, Outcome.REFUSED)
     findings = []
     for finding in recheck.findings:
         if verdict := rulings.verdicts.get(finding.id):
-            findings.append(lifecycle.after_push(finding, verdict, plan.change))
+            findings.append(lifecycle.after_push(finding, verdict, verifier.reader.change.head))
         else:
             findings.append(lifecycle.without_verdict(finding, was_cut_short=was_cut_short))
     return findings
-
-
-def _batches(items: Sequence[Item]) -> list[Sequence[Item]]:
-    return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]

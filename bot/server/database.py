@@ -17,6 +17,10 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 LONGEST_SILENCE_SECONDS = 15
 MIGRATION_LOCK = 0
 _LOCK_NAMESPACE = 0x43524E  # "CRN" in ASCII. It keeps our advisory locks apart from those of other programs.
+# One process opens at most nine connections to PostgreSQL. A small hosted one allows 20, and in a deploy two overlap.
+OWN_CONNECTIONS = 5
+QUEUE_CONNECTIONS = 3  # for DBOS to run the queues
+CLIENT_CONNECTIONS = 1  # for its client, which lists and deletes workflows
 _JULIAN_DAY_OF_EPOCH = 2440587.5
 
 
@@ -49,9 +53,9 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         options = {"connect_args": {"timeout": 8, "isolation_level": None}, "max_overflow": 64}
     else:
         fail_quickly = {"connect_timeout": 2, "tcp_user_timeout": 5000}
-        options = {"connect_args": fail_quickly, "max_overflow": 4, "pool_pre_ping": True}
+        options = {"connect_args": fail_quickly, "max_overflow": 0, "pool_pre_ping": True}
     # A statement's parameters hold private code, so they must stay out of errors and logs.
-    return sa.create_engine(url, pool_size=8, pool_timeout=5, hide_parameters=True, **options)
+    return sa.create_engine(url, pool_size=OWN_CONNECTIONS, pool_timeout=5, hide_parameters=True, **options)
 
 
 class Database:

@@ -12,7 +12,7 @@ from bot.pulls import gate
 from bot.pulls.handled import Ending, Handled
 from bot.pulls.request import Request
 from bot.review.state import State
-from bot.server.database import Database
+from bot.server.database import CLIENT_CONNECTIONS, Database
 from bot.server.tables import findings, jobs
 
 APPLICATION = "checkrein"
@@ -49,6 +49,7 @@ class Jobs:
             application_name=APPLICATION,
             retry_connection_errors=False,
             lazy=True,
+            system_database_pool_size=CLIENT_CONNECTIONS,
         )
         self._insert = database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
 
@@ -138,6 +139,11 @@ class Jobs:
         with self.database.write(JOBS_LOCK) as connection:
             later = {"state": "waiting", "deferrals": job.deferrals + 1, "due_at": time.time() + seconds}
             self._queue_again(connection, _owned(job), seconds, **later)
+
+    def put_back(self, job: Job) -> None:
+        """Another worker goes on with it. That counts as neither a crash nor a deferral."""
+        with self.database.write(JOBS_LOCK) as connection:
+            connection.execute(jobs.update().where(_owned(job)).values(state="waiting", owner=None))
 
     def finish(self, job: Job, handled: Handled) -> None:
         request = job.request

@@ -31,28 +31,33 @@ class Lease:
         with self._database.write() as connection:
             connection.execute(beat.on_conflict_do_update(index_elements=["id"], set_={"seen_at": clock}))
 
-    def hold(self, leaving: threading.Event) -> None:
-        """Beats and watches the other workers until `leaving` is set."""
+    def hold(self, leaving: threading.Event, left: threading.Event) -> None:
+        """Watches the other workers until `leaving` is set, and beats until `left` is."""
         no_takeover_until = 0.0
-        while not leaving.is_set():
+        while not left.is_set():
             try:
                 with self._row_lock:
-                    if not leaving.is_set():
+                    if not left.is_set():
                         self.renew()
-                if time.monotonic() > no_takeover_until:
+                if time.monotonic() > no_takeover_until and not leaving.is_set():
                     self._take_over_from_silent_workers()
                     self._jobs.rescue_stranded()
             except Exception as error:  # noqa: BLE001 - This thread must outlive any outage.
                 log.warning("the heartbeat failed: %s", type(error).__name__)
                 # The others could not beat either, so they get time to show that they are alive.
                 no_takeover_until = time.monotonic() + self._seconds / 2
-            leaving.wait(self._seconds_between_beats)
+            left.wait(self._seconds_between_beats)
 
-    def give_up(self) -> None:
-        """Ends the lease now, so that the other workers need not wait for it to run out."""
+    def give_up(self, after: float = 0) -> None:
+        """Ends the lease now, or after so many seconds, so that the other workers need not wait for it to run out."""
+        own_row = workers.c.id == self._worker_id
         self._jobs.disown(self._worker_id, crashed=False)
         with self._row_lock, self._database.write() as connection:
-            connection.execute(workers.delete().where(workers.c.id == self._worker_id))
+            if after:
+                last_beat = self._database.clock + after - self._seconds
+                connection.execute(workers.update().where(own_row).values(seen_at=last_beat))
+            else:
+                connection.execute(workers.delete().where(own_row))
 
     def _take_over_from_silent_workers(self) -> None:
         for worker_id in self._silent_workers():

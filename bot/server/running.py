@@ -17,8 +17,9 @@ from bot.pulls.handled import Ending, Handled
 from bot.pulls.permissions import Maintainers, may_command
 from bot.pulls.request import Request
 from bot.pulls.reviewing import reason_for
-from bot.pulls.runtime import ServerRuntime
+from bot.pulls.runtime import News, ServerRuntime
 from bot.server.credentials import Services
+from bot.server.drain import Drain, Draining
 from bot.server.jobs import Job, Jobs
 from bot.server.journal import StoredJournal
 
@@ -33,10 +34,15 @@ HOURLY_DEFERRALS = 48  # then it tries each hour, so that its check run still en
 log = logging.getLogger(__name__)
 
 
-def run(job: Job, jobs: Jobs, services: Services) -> None:
+def run(job: Job, jobs: Jobs, services: Services, drain: Drain) -> None:
+    """Raises `JobInterrupted`."""
     journal = StoredJournal(jobs.database, services.settings, job)
     try:
-        handled = _handle(job, journal, services)
+        handled = _handle(job, journal, services, drain)
+    except Draining:
+        log.info("the server is ending, so the job is left for the next one")
+        jobs.put_back(job)
+        return
     except ForgeError as error:
         if error.is_transient and job.deferrals < len(DEFERRALS) + HOURLY_DEFERRALS:
             _defer(job, jobs, error)
@@ -59,10 +65,20 @@ def _defer(job: Job, jobs: Jobs, error: ForgeError) -> None:
     jobs.defer(job, seconds)
 
 
-def _handle(job: Job, journal: StoredJournal, services: Services) -> Handled:
+def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) -> Handled:
+    def read_news() -> News:
+        """Every conversation asks this before each model call, so a drain starts no new one."""
+        if drain.has_begun:
+            raise Draining
+        return journal.news()
+
+    def before_write() -> None:
+        read_news()
+        drain.note_write(job.id)
+
     if job.crashes > CRASHES_TO_FALL_SILENT:
         return Handled(Ending.FAILED, "Even giving it up crashed.")
-    request, forge = _connect(job.request, services, before_write=journal.news)
+    request, forge = _connect(job.request, services, before_write)
     runtime = ServerRuntime(
         settings=services.settings,
         defaults=services.defaults,
@@ -71,7 +87,7 @@ def _handle(job: Job, journal: StoredJournal, services: Services) -> Handled:
         key=job.key,
         journal=journal,
         is_retry=job.is_retry,
-        read_news=journal.news,
+        read_news=read_news,
         has_tries_left=job.deferrals < len(DEFERRALS),
     )
     reason = f"The server crashed {job.crashes} times during this job, so it was given up."

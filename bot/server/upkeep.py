@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from bot.github.api import GitHubError, Json
+from bot.github.answers import GitHubError
+from bot.github.api import Json
 from bot.github.app import deliveries
 from bot.server.credentials import Services
 from bot.server.jobs import Jobs

@@ -15,6 +15,8 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 from bot import logs
 from bot.server import running
 from bot.server.credentials import Credentials, Services
+from bot.server.database import QUEUE_CONNECTIONS
+from bot.server.drain import Drain
 from bot.server.jobs import ACKNOWLEDGE, APPLICATION, EXPRESS_QUEUE, MAIN_QUEUE, RUN_JOB, Jobs
 from bot.server.journal import JobInterrupted
 from bot.server.lease import Lease
@@ -34,6 +36,8 @@ class Worker:
         self._credentials = credentials
         self._starting = threading.Lock()
         self._leaving = threading.Event()
+        self._left = threading.Event()
+        self._drain = Drain()
         self._id = ""
         self._lease: Lease | None = None  # The worker has one from the moment that it has started.
 
@@ -53,7 +57,7 @@ class Worker:
             lease.renew()
             self._launch(services)
             upkeep = Upkeep(self._jobs, services)
-            threading.Thread(target=lease.hold, args=(self._leaving,), daemon=True).start()
+            threading.Thread(target=lease.hold, args=(self._leaving, self._left), daemon=True).start()
             threading.Thread(target=upkeep.run, args=(self._leaving,), daemon=True).start()
             self._lease = lease
 
@@ -63,14 +67,21 @@ class Worker:
             DBOS.wake_queue(queue)
 
     def leave(self) -> None:
-        """Stops taking jobs, and hands the running ones to whichever worker looks next."""
-        if not self._lease or self._leaving.is_set():
-            return
-        self._leaving.set()
-        try:
-            self._lease.give_up()
-        except sa.exc.SQLAlchemyError:
-            log.warning("the database is away, so the jobs are handed over when the lease ends")
+        """Starts nothing new, lets the calls and writes in flight finish, and hands the jobs to the next worker.
+
+        Whoever calls it a second time waits for the first.
+        """
+        with self._starting:
+            if not self._lease or self._left.is_set():
+                return
+            self._leaving.set()
+            log.info("ending, within %g s", self._settings.drain_seconds)
+            unsafe_seconds = self._drain.wait(self._settings.drain_seconds)
+            self._left.set()
+            try:
+                self._lease.give_up(after=unsafe_seconds)
+            except sa.exc.SQLAlchemyError:
+                log.warning("the database is away, so the jobs are handed over when the lease ends")
 
     def _launch(self, services: Services) -> None:
         config: DBOSConfig = {
@@ -82,7 +93,7 @@ class Worker:
             "log_level": "WARNING",
             "use_listen_notify": False,
             "run_migrations": False,
-            "sys_db_pool_size": 6,
+            "sys_db_pool_size": QUEUE_CONNECTIONS,
             "max_executor_threads": self._settings.concurrency + 24,
         }
         DBOS(config=config)
@@ -91,16 +102,15 @@ class Worker:
         DBOS.launch()
 
     def _run_job(self, job_id: int, services: Services) -> None:
-        if self._leaving.is_set():
-            return
-        job = self._jobs.claim(job_id, self._id)
-        if not job:
-            return
-        with logs.about(delivery=job.delivery, pull=f"{job.request.repo}#{job.request.number}"):
-            try:
-                running.run(job, self._jobs, services)
-            except JobInterrupted as interruption:
-                log.warning("leaving the job: %s", interruption)
+        with self._drain.running(job_id):
+            job = None if self._leaving.is_set() else self._jobs.claim(job_id, self._id)
+            if not job:
+                return
+            with logs.about(delivery=job.delivery, pull=f"{job.request.repo}#{job.request.number}"):
+                try:
+                    running.run(job, self._jobs, services, self._drain)
+                except JobInterrupted as interruption:
+                    log.warning("leaving the job: %s", interruption)
         for seconds in WAKE_AFTER_JOB_SECONDS:
             threading.Timer(seconds, self.wake, args=(MAIN_QUEUE,)).start()
 

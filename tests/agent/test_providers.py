@@ -11,7 +11,7 @@ import pytest
 
 from bot.agent import Agent, Budget, FaultKind, Model, ModelFault, ModelSetupError, Outcome, PriceTable, Usage
 from bot.agent.faults import fault_of
-from bot.github.api import GitHubError, GitHubErrorKind
+from bot.github.answers import GitHubError, GitHubErrorKind
 from bot.github.app.auth import token_api
 from bot.review.from_settings import connect_model
 from bot.settings import load_settings

@@ -7,7 +7,7 @@ import pytest
 from bot.agent import FaultKind, ModelFault
 from bot.checkup.grants import NEEDS
 from bot.checkup.live import PATH
-from bot.github.api import GitHubError, GitHubErrorKind
+from bot.github.answers import GitHubError, GitHubErrorKind
 from bot.github.app.manifest import EVENTS, PERMISSIONS
 from bot.server.database import Database
 from bot.settings import load_settings

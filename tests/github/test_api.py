@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from bot.github.api import Api, Connections, GitHubError
+from bot.github.answers import GitHubError
+from bot.github.api import Api, Connections
 from bot.github.app.auth import InstallationToken, app_api
 from bot.settings import load_settings
 from tests.fakes.processes import app_environment

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.github.api import GitHubError
+from bot.github.answers import GitHubError
 from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, STOCK, THE_FIX, WRONG, Reviewing
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bot.github.api import LAG_PAUSES, Api, Connections, GitHubError
+from bot.github.answers import GitHubError
+from bot.github.api import LAG_PAUSES, Api, Connections
 from bot.github.app.auth import InstallationToken, app_api, token_api
 from bot.github.forge import GitHubForge
 from bot.settings import load_settings

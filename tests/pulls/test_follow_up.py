@@ -131,7 +131,7 @@ def test_only_a_writer_can_close_a_blocking_finding(run, repo, how):
 def test_a_browsers_tick_counts_and_unticking_reopens(run, pr):
     run(pr.opened())
     run(pr.edit_checklist(lambda body: body.replace("- [ ]", "- [X]").replace("\n", "\r\n")))
-    assert pr.items("x")[0].endswith("dismissed")
+    assert pr.items("x")[0].endswith("dismissed by owner")
     run(pr.tick("F1", box=" "))
     assert len(pr.items()) == 1 and pr.verdict == ("Complete", "neutral")
 

@@ -42,7 +42,7 @@ def test_an_outside_author_is_heard_but_cannot_lift_a_block(run, repo, claude):
 def test_dismiss_works_in_the_findings_thread(run, pr):
     run(pr.opened())
     assert run(pr.reply(pr.threads[0], "/review dismiss on purpose")).cost_usd == 0
-    assert pr.items("x")[0].endswith("dismissed: on purpose")
+    assert pr.items("x")[0].endswith("dismissed by author: on purpose")
 
 
 def test_saying_that_it_is_fixed_marks_it_fixed_so_that_a_revert_opens_it_again(run, pr, claude):

@@ -8,6 +8,7 @@ from bot.github.events import request_of
 from bot.server import running
 from bot.server.credentials import Services
 from bot.server.database import Database
+from bot.server.drain import Drain
 from bot.server.jobs import Jobs
 from bot.server.journal import StoredJournal
 from bot.server.tables import jobs
@@ -22,6 +23,7 @@ class Store:
     def __init__(self, settings):
         self.settings, self.database = settings, Database(settings)
         self.jobs, self.services = Jobs(self.database), Services.connect(settings)
+        self.drain = Drain()
 
     def add(self, event):
         assert self.jobs.add(uuid.uuid4().hex, request_of(*event))
@@ -31,7 +33,7 @@ class Store:
         return self.database.read(table.select().order_by(*table.primary_key))
 
     def run(self, id_):
-        running.run(self.jobs.claim(id_, "worker"), self.jobs, self.services)
+        running.run(self.jobs.claim(id_, "worker"), self.jobs, self.services, self.drain)
 
     def run_all(self):
         while waiting := [row.id for row in self.rows() if not row.finished_at]:

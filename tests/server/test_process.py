@@ -40,9 +40,11 @@ def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(s
     assert claude.script.reached.wait(30)
     second = serve(**shared)
     first.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: "ending, within 25 s" in first.log)
+    claude.script.resume.set()
     assert first.process.wait(30) == 0
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral") and len(pr.checks) == 1
-    claude.script.resume.set()
+    assert [asked.turn for asked in claude.asked] == [0, 1, 2, 0]
     postgres.stop()
     try:
         assert github.deliver(pr.comment("/review")) == 503 == requests.get(f"{second.url}/healthz").status_code

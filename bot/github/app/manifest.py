@@ -6,7 +6,8 @@ from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bot.github.api import Api, Connections, GitHubError, Json
+from bot.github.answers import GitHubError
+from bot.github.api import Api, Connections, Json
 from bot.settings import Settings
 
 EVENTS = (

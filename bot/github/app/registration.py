@@ -4,7 +4,8 @@ from typing import Any, TypeVar
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
-from bot.github.api import Api, GitHubError
+from bot.github.answers import GitHubError
+from bot.github.api import Api
 
 MOST_PAGES = 20
 _LEVELS = {"read": 1, "write": 2, "admin": 3}

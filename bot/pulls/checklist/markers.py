@@ -97,7 +97,8 @@ def answer_marker(key: str) -> str:
 
 
 def has_answer(pull: Pull, key: str) -> bool:
-    return any(pull.is_ours(comment, answer_marker(key)) for comment in pull.comments)
+    posts = [*pull.comments, *(post for thread in pull.threads for post in thread.comments)]
+    return any(pull.is_ours(post, answer_marker(key)) for post in posts)
 
 
 def reply_marker(to: Comment, finding: Finding) -> str:

@@ -18,6 +18,7 @@ def merge(ours: State, before: State, now: Saved) -> State:
         for theirs in now.state.findings
         if theirs.number in our_findings
     )
+    merged = lifecycle.settle_closings(merged, now.head)
     if not now.is_intact:  # what a rebuilt state lacks was lost, and is nobody's change
         return merged
     changed = {
@@ -30,10 +31,14 @@ def merge(ours: State, before: State, now: Saved) -> State:
 
 
 def _merged(ours: Finding, before: Finding | None, theirs: Finding, *, is_intact: bool) -> Finding:
-    status_before = before.status if before else "open"
-    was_resolved = before.thread_resolved if before else False
-    if theirs.status != status_before and (is_intact or theirs.status == "dismissed"):
+    if not before:  # an earlier try of this job posted it, as a plain open finding
+        before = lifecycle.untick(theirs).replace(box=None, thread_resolved=False)
+    if theirs.status != before.status and (is_intact or theirs.status == "dismissed"):
         ours = lifecycle.adopt_status(ours, theirs)
-    if theirs.thread_resolved != was_resolved:
+    if theirs.closing and theirs.closing != before.closing:
+        ours = lifecycle.close(ours, theirs.closing)
+    if theirs.box and theirs.box != before.box:
+        ours = ours.replace(box=theirs.box)
+    if theirs.thread_resolved != before.thread_resolved:
         ours = ours.replace(thread_resolved=theirs.thread_resolved)
     return ours

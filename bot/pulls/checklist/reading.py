@@ -1,24 +1,24 @@
 """Reads the state that a pull request holds: the checklist's own, with what people have done to it since."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.pulls.allowance import forfeit_hold
+from bot.pulls.checklist.boxes import MayClose, after_edit, changed_boxes, ticks
 from bot.pulls.checklist.markers import CHECKLIST_MARKER, answers_in, findings_marker_of, threads_by_finding, unpack
 from bot.pulls.pull import Comment, Pull, Thread
+from bot.pulls.request import BoxEdit
 from bot.review.findings import lifecycle
-from bot.review.findings.finding import Finding
+from bot.review.findings.finding import Closing, Finding
 from bot.review.state import State
 
-MayClose = Callable[[str | None, Finding], bool]  # takes a login, or None for nobody in particular
-_BOX = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · (F\d+)\b", re.MULTILINE)
 _STATUS = re.compile(r" · (F\d+) · (fixed|withdrawn|dismissed)\b")
 
 
 @dataclass(frozen=True)
 class Saved:
     state: State
+    head: str  # of the pull request
     checklist: Comment | None
     is_intact: bool  # the checklist's hidden state was readable
 
@@ -28,41 +28,31 @@ def read_saved(pull: Pull, may_close: MayClose) -> Saved:
     checklist = _checklist_of(pull)
     stored = unpack(checklist.body.lstrip()) if checklist else None
     state = _with_announced_findings(forfeit_hold(stored or State()), pull)
-    threads = threads_by_finding(pull)
-    boxes = ticks(checklist.body) if checklist else {}
     if not stored:
         state = _with_restored_statuses(state, pull, checklist, may_close)
-
-    for finding in state.findings:
-        if not finding.announced:
-            continue
-        if checklist and finding.id in boxes:
-            finding = _after_box(finding, checklist.editor, may_close, is_ticked=boxes[finding.id])
-        thread = threads.get(finding.id)
-        if thread and thread.is_resolved != finding.thread_resolved:
-            finding = _after_thread(finding, thread, pull, may_close, was_rebuilt=not stored)
-        state = state.with_finding(finding)
-    return Saved(state, checklist, is_intact=stored is not None)
+    if checklist:
+        boxes = changed_boxes(state, ticks(checklist.body))
+        edit = BoxEdit(comment_id=checklist.id, revision=state.revision, boxes=boxes)
+        state = after_edit(state, edit, checklist.editor, may_close)
+    for id_, thread in threads_by_finding(pull).items():
+        finding = state.finding(id_)
+        if finding and thread.is_resolved != finding.thread_resolved:
+            state = state.with_finding(_after_thread(finding, thread, pull, may_close, was_rebuilt=not stored))
+    return Saved(lifecycle.settle_closings(state, pull.head), pull.head, checklist, is_intact=stored is not None)
 
 
-def ticks(body: str) -> dict[str, bool]:
-    """Whether each item's box is ticked, by the finding's id."""
-    return {id_: box != " " for box, id_ in _BOX.findall(body)}
+def with_overwritten_edit(saved: Saved, edit: BoxEdit | None, editor: str, may_close: MayClose) -> State:
+    """The saved state, with what an event says was done to the boxes of a checklist that we have rewritten since."""
+    is_of_our_checklist = edit and saved.checklist and edit.comment_id == saved.checklist.id
+    if not edit or not is_of_our_checklist or edit.revision >= saved.state.revision:
+        return saved.state
+    return lifecycle.settle_closings(after_edit(saved.state, edit, editor, may_close), saved.head)
 
 
 def _checklist_of(pull: Pull) -> Comment | None:
     """The newest that we can edit ourselves, or else the newest of another of our accounts."""
     candidates = [comment for comment in pull.comments if pull.is_ours(comment, CHECKLIST_MARKER)]
     return max(candidates, key=lambda comment: (comment.author == pull.viewer, comment.id), default=None)
-
-
-def _after_box(finding: Finding, editor: str | None, may_close: MayClose, *, is_ticked: bool) -> Finding:
-    is_open = finding.status == "open"
-    if is_ticked and is_open and may_close(editor, finding):
-        return lifecycle.tick(finding)
-    if not is_ticked and not is_open:
-        return lifecycle.untick(finding)
-    return finding
 
 
 def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayClose, *, was_rebuilt: bool) -> Finding:
@@ -74,7 +64,9 @@ def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayCl
         return finding
     if pull.is_resolved_by_us(thread):
         return lifecycle.restore(finding, "fixed") if was_rebuilt else finding
-    return lifecycle.resolve_thread(finding) if may_close(thread.resolver, finding) else finding
+    if not may_close(thread.resolver, finding):
+        return finding
+    return lifecycle.close(finding, Closing(by=thread.resolver, through="thread", upheld_at=finding.upheld_at))
 
 
 def _with_announced_findings(state: State, pull: Pull) -> State:

@@ -80,19 +80,27 @@ def open_count(state: State) -> str:
 
 def item(finding: Finding, repo_url: str) -> str:
     box = " " if finding.status == "open" else "x"
-    line = f"- [{box}] ({finding.severity}) {link(finding.place, repo_url)} : {inert.inline(finding.risk)}"
+    # GitHub shows no box before a bare parenthesis.
+    line = f"- [{box}] \\({finding.severity}) {link(finding.place, repo_url)} : {inert.inline(finding.risk)}"
     remark = _remark(finding)
     return f"{line} · {finding.id} · {remark}" if remark else f"{line} · {finding.id}"
 
 
 def _remark(finding: Finding) -> str:
+    if finding.closing:
+        return f"closed{_by(finding.closing.by)} after a push, and open until that is checked"
     if finding.status == "open":
         return "" if finding.verified else "unverified"
     if finding.fix:
         return f"fixed in {finding.fix.commit[:7]}"
+    remark = f"{finding.status}{_by(finding.dismissed_by)}"
     if finding.evidence:
-        return f"{finding.status}: {inert.inline(finding.evidence, LONGEST_EVIDENCE)}"
-    return finding.status
+        remark += f": {inert.inline(finding.evidence, LONGEST_EVIDENCE)}"
+    return remark
+
+
+def _by(login: str | None) -> str:
+    return f" by {inert.inline(login)}" if login else ""
 
 
 def link(place: Place, repo_url: str) -> str:
@@ -104,6 +112,10 @@ def link(place: Place, repo_url: str) -> str:
     if place.end_line > place.line:
         url += f"-L{place.end_line}"
     return f"[{inert.label(str(place))}]({url})"
+
+
+def dollars(usd: float, *, is_at_most: bool) -> str:
+    return f"at most ${usd:.2f}" if is_at_most else f"${usd:.2f}"
 
 
 def _size(blocks: list[str]) -> int:
@@ -192,10 +204,10 @@ def _footer(state: State) -> str:
         facts.append(f"{run.status.capitalize()} at {run.head[:7]}")
         facts.append(f"{run.files_reviewed} of {counted(run.files, 'file')}")
         facts.append(counted(run.turns, "turn"))
-        facts.append(f"${run.cost_usd:.2f} of ${run.budget_usd:.2f}")
+        facts.append(f"{dollars(run.cost_usd, is_at_most=run.cost_is_at_most)} of ${run.budget_usd:.2f}")
     spent_by_others = state.spent_usd - (run.cost_usd if run else 0)
     if spent_by_others >= 0.005:
-        facts.append(f"${state.spent_usd:.2f} on this pull request")
+        facts.append(f"{dollars(state.spent_usd, is_at_most=state.spent_is_at_most)} on this pull request")
     if state.held_usd:
         facts.append(f"${state.held_usd:.2f} held for a review that has started")
     facts.append("`/review help`")

@@ -23,7 +23,7 @@ class ChecklistComment:
 
     def refresh_and_write(self, state: State) -> tuple[State, str | None]:
         """As `write`, after a `refresh` if there is anything that the write could overwrite."""
-        if self._body is None or self._shows(render.checklist(fitted(state), self.pull.repo_url).body):
+        if self._body is None or self._shows(state):
             return self.write(state)
         before = self.state
         try:
@@ -44,14 +44,14 @@ class ChecklistComment:
 
     def write(self, state: State) -> tuple[State, str | None]:
         """Returns the state, which now tells if findings had to be dropped, and the text if any was written."""
-        stored = fitted(state)
+        stored = fitted(state).replace(revision=self.state.revision + 1)
         if len(stored.open_findings) < len(state.open_findings):
             state = with_findings_dropped(state)
-        checklist = render.checklist(stored, self.pull.repo_url)
-        has_nothing_to_show = self._body is None and stored == State(last_command=stored.last_command)
-        if has_nothing_to_show or self._shows(checklist.body):
+        is_blank = stored == State(revision=stored.revision, last_command=stored.last_command)
+        if (is_blank and self._body is None) or self._shows(stored):
             return state, None
 
+        checklist = render.checklist(stored, self.pull.repo_url)
         if not (self._comment and self._forge.edit_comment(self.pull, self._comment, checklist.body)):
             self._forge.post_comment(
                 self.pull,
@@ -62,6 +62,9 @@ class ChecklistComment:
         self._body = checklist.body
         return state, checklist.text
 
-    def _shows(self, body: str) -> bool:
-        """A browser saves an edit with CRLF."""
-        return self._body is not None and self._body.replace("\r\n", "\n").strip() == body
+    def _shows(self, state: State) -> bool:
+        """Whether the comment is as we would write it for this state. A browser saves an edit with CRLF."""
+        if self._body is None:
+            return False
+        unchanged = render.checklist(fitted(state).replace(revision=self.state.revision), self.pull.repo_url)
+        return self._body.replace("\r\n", "\n").strip() == unchanged.body

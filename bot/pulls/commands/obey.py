@@ -12,16 +12,18 @@ from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
 from bot.review.findings import lifecycle
+from bot.review.state import State
 
 LONGEST_REASON = 300
 MOST_IDS_NAMED = 20
+FOR_A_FOCUS = "If you meant a review of that subject, write `/review focus` and then your words."
 HELP = """Anyone with write access can start a line of a comment with one of these:
 
 | Command | Does |
 |---|---|
 | `/review` | reviews what is still unreviewed or, if nothing is, the whole pull request again |
 | `/review full` | reviews everything, as if for the first time |
-| `/review <focus>` | does the same, with your words as an extra focus |
+| `/review focus <text>` | does the same, with your words as an extra focus |
 | `/review ask <question>` | answers from the code |
 | `/review dismiss F2 [reason]` | closes a finding for good, as ticking its box or resolving its thread does |
 | `/review accept <reason>` | lets this commit merge without a complete review |
@@ -41,9 +43,9 @@ class Given:
     snapshot: Snapshot
 
 
-def obey(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
+def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -> Decision:
     """The decision that the waiting commands come to, in the order in which they were written."""
-    decision = Decision(snapshot.saved.state)
+    decision = Decision(state)
     for comment in _waiting_comments(request, snapshot, runtime):
         decision = decision.with_state(last_command=max(decision.state.last_command, comment.id))
         if not snapshot.may_command(comment.author):
@@ -95,10 +97,29 @@ def _full(given: Given, decision: Decision) -> Decision:
     return _with_review(given, decision, ReviewRequest(mode="full", focus=given.command.text))
 
 
+def _focus(given: Given, decision: Decision) -> Decision:
+    """It also takes back an acceptance, since `/review accept header parsing` may have been meant as a focus."""
+    if not given.command.text:
+        return _answered(given, decision, "Put the focus after it, as in `/review focus error handling`.")
+    return _full(given, decision.with_state(accepted_head=None, acceptance=""))
+
+
 def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Decision:
     if not given.snapshot.pull.is_open:
         return _answered(given, decision, "This pull request is closed, so it is not reviewed.")
+    if _was_under_way(review, given, decision.state):
+        return decision
     return replace(decision, review=review, stopped_at=None)
+
+
+def _was_under_way(review: ReviewRequest, given: Given, state: State) -> bool:
+    """A command joins the review that was waiting or running when it was written, if that did what it asks."""
+    run = state.run_at(given.snapshot.head)
+    if not run or given.comment.id > run.last_comment or run.status in ("stopped", "superseded"):
+        return False
+    if not run.turns:  # it cost nothing, so neither does it count as an answer
+        return False
+    return review.mode == "again" or review.digest == run.asked_for
 
 
 def _ask(given: Given, decision: Decision) -> Decision:
@@ -112,13 +133,17 @@ def _dismiss(given: Given, decision: Decision) -> Decision:
     state = decision.state
     named = [finding for finding in map(state.finding, ids) if finding]
     unknown = [id_ for id_ in ids if not state.finding(id_)]
-    state = state.with_findings(lifecycle.dismiss(finding, "command", given.reason) for finding in named)
+    author = given.comment.author
+    after = [lifecycle.dismiss(finding, by=author, through="command", reason=given.reason) for finding in named]
+    state = state.with_findings(after)
     decision = replace(decision, state=state, affects_check=True)
-    if ids and not unknown:
+    if not unknown and any(finding.status == "dismissed" for finding in after):
         return decision
 
     if unknown:
         problem = f"There is no finding {', '.join(unknown[:MOST_IDS_NAMED])}."
+    elif after:
+        problem = " ".join(f"{finding.id} is {finding.status} already." for finding in after[:MOST_IDS_NAMED])
     else:
         problem = "Name the finding, as in `/review dismiss F2`."
     still_open = ", ".join(finding.id for finding in state.open_findings[:MOST_IDS_NAMED])
@@ -131,28 +156,37 @@ def _accept(given: Given, decision: Decision) -> Decision:
     commit = snapshot.head[:7]
     decision = replace(decision, affects_check=True)
     if not given.reason:
-        return _answered(given, decision, "Give a reason, as in `/review accept I read it myself`.")
+        return _answered(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
     if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
         refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
-        return _answered(given, decision, refusal)
+        return _answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
     acceptance = f"{given.comment.author} accepted {commit} as it is: {given.reason}"
     decision = decision.with_state(accepted_head=snapshot.head, acceptance=acceptance)
     if gate.is_blocked(decision.state, snapshot.config.fail_on):
-        return _answered(given, decision, "Accepted, but an open finding still blocks. Fix or dismiss it.")
-    return decision
+        text = "Accepted, but an open finding still blocks. Fix or dismiss it."
+    else:
+        text = f"Accepted: {commit} may merge without a complete review."
+    return _answered(given, decision, f"{text} {FOR_A_FOCUS} That also takes the acceptance back.")
 
 
 def _stop(given: Given, decision: Decision) -> Decision:
     """A review that is already running learns of it through its `Watch`."""
-    return replace(decision, review=None, is_resumed=False, stopped_at=given.comment.created_at)
+    decision = replace(decision, review=None, is_resumed=False, stopped_at=given.comment.created_at)
+    return _confirmed(given, decision, "Stopped whatever review was running. `/review` goes on from there.")
 
 
 def _pause(given: Given, decision: Decision) -> Decision:
-    return decision.with_state(paused=True)
+    return _confirmed(given, decision.with_state(paused=True), "Automatic reviews are paused until `/review resume`.")
 
 
 def _resume(given: Given, decision: Decision) -> Decision:
-    return replace(decision.with_state(paused=False), is_resumed=given.snapshot.pull.is_open, stopped_at=None)
+    decision = replace(decision.with_state(paused=False), is_resumed=given.snapshot.pull.is_open, stopped_at=None)
+    return _confirmed(given, decision, "Automatic reviews are on.") if given.command.text else decision
+
+
+def _confirmed(given: Given, decision: Decision, text: str) -> Decision:
+    """These commands take no words, so any that follow suggest that a focus was meant."""
+    return _answered(given, decision, f"{text} {FOR_A_FOCUS}" if given.command.text else text)
 
 
 def _help(given: Given, decision: Decision) -> Decision:
@@ -167,6 +201,7 @@ def _misspelt(given: Given, decision: Decision) -> Decision:
 _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
     "review": _review,
     "full": _full,
+    "focus": _focus,
     "ask": _ask,
     "dismiss": _dismiss,
     "accept": _accept,

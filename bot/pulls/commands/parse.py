@@ -15,7 +15,7 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 
-VERBS = ("full", "ask", "dismiss", "accept", "stop", "pause", "resume", "help")
+VERBS = ("full", "focus", "ask", "dismiss", "accept", "stop", "pause", "resume", "help")
 MOST_COMMANDS = 10
 MOST_IDS = 1000
 LONGEST_TEXT = 4000

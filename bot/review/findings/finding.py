@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from bot.code.diff import digest, visible
 from bot.code.source import Side
-from bot.review.records import Digest, LineNumber, Record, RepoPath, Sha
+from bot.review.records import Digest, LineNumber, Login, Record, RepoPath, Sha
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -71,6 +71,20 @@ class Verdict(BaseModel):
     evidence: str
     proof: str = ""  # path and line of the code that refutes it
     fix: Fix | None = None  # in place of a proof, if a push is why it no longer holds
+    same_as: str | None = None  # the id of a known finding that is the same defect
+
+
+class Closing(Record):
+    """A tick or a resolved thread, until it is known whether it dismisses the finding or claims a fix."""
+
+    by: Login | None
+    through: Means
+    upheld_at: Sha  # the finding's, as that person saw it
+
+
+class BoxChange(Record):
+    revision: int = Field(ge=0)  # of the checklist in which it was made
+    is_ticked: bool
 
 
 class Finding(Record):
@@ -79,19 +93,31 @@ class Finding(Record):
     risk: str = Field(max_length=MAX_RISK)
     detail: str = Field("", max_length=MAX_DETAIL)
     place: Place
-    status: FindingStatus = "open"
-    dismissed_through: Means | None = None
-    verified: bool = False
-    evidence: str = Field("", max_length=MAX_REASON)  # the verifier's, or a person's reason for dismissing it
-    upheld_at: Sha
-    recheck_due: bool = False  # a limit or an outage kept the verifier from looking at it again
-    fix: Fix | None = None
-    announced: bool = False  # a superseded run holds its findings back for the next
-    thread_resolved: bool = False  # as last seen, so that only a change counts
-    last_command: int = Field(0, ge=0)  # the id of the newest reply in its thread that dismissed it
     suggestion: str | None = Field(None, max_length=MAX_SUGGESTION)
     one_click: bool = False
     anchor: tuple[LineNumber, LineNumber] | None = None  # the first and last line of its inline comment
+    announced: bool = False  # a superseded run holds its findings back for the next
+
+    # What the verifier made of it.
+    verified: bool = False
+    evidence: str = Field("", max_length=MAX_REASON)  # the verifier's, or a person's reason for dismissing it
+    same_as: str | None = Field(None, max_length=10)  # only a report has it
+    upheld_at: Sha
+    survived_rewrite: bool = False  # it was upheld there although its lines had been rewritten
+    recheck_due: bool = False  # the verifier was to look at it again, and gave no verdict
+
+    # What became of it.
+    status: FindingStatus = "open"
+    fix: Fix | None = None
+    closing: Closing | None = None
+    dismissed_by: Login | None = None
+    dismissed_through: Means | None = None
+    is_reply_due: bool = False  # someone took it for fixed, and has yet to be told why it is open
+
+    # What was last seen on the pull request, so that only a change counts.
+    thread_resolved: bool = False
+    box: BoxChange | None = None
+    last_command: int = Field(0, ge=0)  # the id of the newest reply in its thread that dismissed it
 
     @model_validator(mode="before")
     @classmethod

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from bot.code.change import Change
 from bot.code.diff import Hunk
+from bot.code.shown import is_too_large
 from bot.code.skipping import is_code
-from bot.code.source import MAX_FILE_BYTES
 from bot.review.findings.finding import Finding, Place, code_digest
 
 LINES_ABOVE = 200  # in which the enclosing function and class are looked for
@@ -60,7 +60,7 @@ def fix_was_reverted(finding: Finding, change: Change) -> bool:
     if not fix or finding.place.is_rewritten or fix.commit == change.head:
         return False
     entry = change.entry(change.renames.get(fix.path, fix.path))
-    lines = change.lines(entry.blob) if entry and entry.size <= MAX_FILE_BYTES else []
+    lines = change.lines(entry.blob) if entry and not is_too_large(fix.path, entry) else []
     return times_in(lines, fix.code) != fix.times
 
 

@@ -1,30 +1,38 @@
 """A finding's life. This is the only code that changes a finding's status.
 
-    a report ---- repeats a known finding, or is refuted ----> dropped
+    a report --- it is refuted, or repeats a known finding ------------> dropped
        |
        | the verifier upholds it, or gives no verdict
        v
-    held back --- a newer push rewrites its lines -----------> dropped
+    held back -- a newer push rewrites its lines ----------------------> dropped
        |
        | it is posted
        v
-    +------+ --- the verifier accepts a push as its fix -----> fixed
-    |      | <-- the fix is reverted, or it is reported again -'
-    | open | --- a tick, a resolved thread, /review dismiss -> dismissed
-    |      | <-- the thread that closed it is unresolved ------'
-    +------+ --- the verifier agrees with an objection ------> withdrawn
+    +------+ --- the verifier accepts a push as its fix ---------------> fixed
+    |      | <-- the fix is reverted, or the defect is reported again ---'
+    |      |
+    | open | --- /review dismiss, or a closing on unchanged lines -----> dismissed
+    |      | <-- the thread that closed it is unresolved ----------------'
+    |      |
+    +------+ --- the verifier agrees with an objection ----------------> withdrawn
        ^
        '-------- someone unticks a fixed, dismissed or withdrawn finding
+
+A finding is one defect, not one place. Its lines are "rewritten" if they differ from when it was last upheld.
+
+A "closing" is a tick or a resolved thread. On rewritten lines it claims that the finding is fixed, and the finding
+stays open until the verifier agrees. If the verifier gives no verdict on an older finding, that stays as it was.
 
 Each function returns a new finding or state. Who may close a finding is decided in `pulls/permissions.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from bot.code.change import Change
 from bot.review.findings.finding import (
     MAX_REASON,
     THREAD_RESOLVED,
+    Closing,
     Finding,
     FindingStatus,
     Means,
@@ -38,48 +46,77 @@ from bot.review.state import State
 
 
 def repeats(report: Finding, known: Finding) -> bool:
-    """A report on a known finding's lines is no news, unless it is more severe or that finding was fixed."""
-    return known.status != "fixed" and report.place.overlaps(known.place) and known.is_at_least(report.severity)
+    """On a known finding's unchanged lines, a later report is no news unless it is more severe."""
+    if _is_in_doubt(known):
+        return False
+    return report.place.overlaps(known.place) and known.is_at_least(report.severity)
+
+
+def possible_twins(report: Finding, known: Sequence[Finding]) -> list[Finding]:
+    """The known findings of which only the verifier can tell whether the report is the same defect."""
+    return [finding for finding in known if _is_in_doubt(finding) and report.place.overlaps(finding.place)]
+
+
+def _is_in_doubt(known: Finding) -> bool:
+    """A report at this place may well be another defect."""
+    return known.place.is_rewritten or known.status == "fixed"
 
 
 def after_first_verdict(report: Finding, verdict: Verdict | None) -> Finding:
     if not verdict:
         return report.replace(verified=False, evidence="")
-    return report.replace(verified=True, evidence=verdict.evidence)
+    return report.replace(verified=True, evidence=verdict.evidence, same_as=verdict.same_as)
 
 
-def admit(state: State, reports: Sequence[Finding], change: Change) -> State:
-    """Takes in the reports that the verifier let stand. Each is dropped, reopens a fixed finding, or gets a new id."""
-    for report in worst_first(reports):
-        if any(repeats(report, known) for known in state.findings):
-            continue
-        fixed = [known for known in state.findings if known.status == "fixed" and known.place.overlaps(report.place)]
-        if fixed:
-            state = state.with_finding(_reported_again(fixed[0], report, change.head))
-        else:
+def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Change) -> State:
+    """Takes in each conversation's reports that the verifier let stand, worst first.
+
+    Two reports of one conversation are two defects, even on one line. The same line from another is a repeat.
+    """
+    origin_of = {id(report): index for index, reports in enumerate(conversations) for report in reports}
+    admitted_from: dict[int, int] = {}  # the conversation of each new finding, by its number
+    for report in worst_first(report for reports in conversations for report in reports):
+        origin = origin_of[id(report)]
+        twin = next((known for known in state.findings if _is_same_defect(report, known)), None)
+        others = [known for known in state.findings if admitted_from.get(known.number) != origin]
+        if twin and not _outgrows(report, twin):
+            state = state.with_finding(_reported_again(twin, report, change.head))
+        elif not any(repeats(report, known) for known in others):
             new = _numbered(report, state.last_number + 1, change)
             state = state.replace(findings=[*state.findings, new], last_number=new.number)
+            admitted_from[new.number] = origin
     return state
 
 
-def _reported_again(fixed: Finding, report: Finding, head: str) -> Finding:
-    return _reopened(fixed).replace(
-        severity=report.severity,
-        risk=report.risk,
-        detail=report.detail,
+def _is_same_defect(report: Finding, known: Finding) -> bool:
+    is_word_for_word = report.risk == known.risk and report.place.overlaps(known.place)
+    return is_word_for_word or report.same_as == known.id
+
+
+def _outgrows(report: Finding, twin: Finding) -> bool:
+    """Whoever closed the twin, or was told of it, took it for less than the report says. A fixed one just reopens."""
+    return twin.status != "fixed" and not twin.is_at_least(report.severity)
+
+
+def _reported_again(twin: Finding, report: Finding, head: str) -> Finding:
+    if twin.status != "fixed":
+        return twin
+    severity = twin.severity if twin.is_at_least(report.severity) else report.severity
+    return _reopened(twin).replace(
+        severity=severity,
         place=report.place,
         verified=report.verified,
+        evidence=report.evidence,
         upheld_at=head,
+        is_reply_due=True,
     )
 
 
 def _numbered(report: Finding, number: int, change: Change) -> Finding:
     place = report.place
     anchor = change.anchor(place.path, place.side, place.line, place.end_line)
-    covers_the_quote = anchor == (place.line, place.end_line)
-    return report.replace(
-        number=number, upheld_at=change.head, anchor=anchor, one_click=report.one_click and covers_the_quote
-    )
+    one_click = report.one_click and anchor == (place.line, place.end_line)
+    return report.replace(number=number, upheld_at=change.head, anchor=anchor, one_click=one_click, same_as=None)
 
 
 def announce(state: State) -> State:
@@ -97,39 +134,54 @@ def take_held_back(state: State) -> tuple[State, list[Finding]]:
     Nobody has seen their ids, so those are free again. One whose lines were rewritten is dropped: the new lines are
     reviewed anyway.
     """
-    posted = [finding for finding in state.findings if finding.announced]
+    announced = [finding for finding in state.findings if finding.announced]
     held_back = [finding for finding in state.findings if not finding.announced]
     before_held_back = min([state.last_number, *(finding.number - 1 for finding in held_back)])
-    last_number = max([before_held_back, *(finding.number for finding in posted)])
+    last_number = max([before_held_back, *(finding.number for finding in announced)])
     # A suggestion was checked against another version of the file.
     reports = [finding.replace(one_click=False) for finding in held_back if not finding.place.is_rewritten]
-    return state.replace(findings=posted, last_number=last_number), reports
+    return state.replace(findings=announced, last_number=last_number), reports
 
 
 # What the verifier makes of an older finding
 
 
-def after_push(finding: Finding, verdict: Verdict, change: Change) -> Finding:
+def after_push(finding: Finding, verdict: Verdict, head: str) -> Finding:
     """The verifier has looked at an open finding again, with what was pushed since it last held."""
     if verdict.fix:
-        return _fixed(finding, verdict).replace(recheck_due=False)
-    place = finding.place
-    if place.edited and not place.gone:
-        quoted = change.lines(place.blob)[place.line - 1 : place.end_line]
-        place = place.replace(code=code_digest(quoted), edited=False)
-    return finding.replace(place=place, verified=True, upheld_at=change.head, recheck_due=False)
+        return _fixed(finding, verdict)
+    return finding.replace(
+        verified=True,
+        evidence=verdict.evidence,
+        upheld_at=head,
+        survived_rewrite=finding.place.is_rewritten,
+        recheck_due=False,
+    )
+
+
+def with_upheld_lines(state: State, change: Change, unreviewed: Collection[str]) -> State:
+    """Rewritten lines on which a finding was upheld become its own, once no finder has yet to look at them."""
+    for finding in state.findings:
+        place = finding.place
+        is_upheld = finding.status == "open" and finding.upheld_at == change.head
+        if is_upheld and place.edited and not place.gone and place.path not in unreviewed:
+            quoted = change.lines(place.blob)[place.line - 1 : place.end_line]
+            state = state.with_finding(finding.replace(place=place.replace(code=code_digest(quoted), edited=False)))
+    return state
 
 
 def without_verdict(finding: Finding, *, was_cut_short: bool) -> Finding:
-    """It stays as it was. If a limit or an outage is to blame, the next run looks again."""
-    return finding.replace(recheck_due=was_cut_short)
+    """It stays as it was. The next run looks again if a limit or an outage is to blame, or if someone waits for it."""
+    return finding.replace(recheck_due=was_cut_short or finding.closing is not None)
 
 
 def after_revert(finding: Finding, verdict: Verdict | None, head: str) -> Finding:
-    """The line that fixed a finding is gone. It opens again, unless the verifier finds another guard."""
-    if verdict and not verdict.holds:
-        return finding
-    return _reopened(finding).replace(verified=verdict is not None, upheld_at=head)
+    """The line that fixed a finding was removed or copied. Only the verifier's word opens it again."""
+    if not verdict:
+        return without_verdict(finding, was_cut_short=True)
+    if not verdict.holds:
+        return finding.replace(recheck_due=False)
+    return _reopened(finding).replace(verified=True, evidence=verdict.evidence, upheld_at=head, is_reply_due=True)
 
 
 def after_objection(finding: Finding, verdict: Verdict, *, may_close: bool) -> Finding:
@@ -140,18 +192,46 @@ def after_objection(finding: Finding, verdict: Verdict, *, may_close: bool) -> F
         return finding.replace(verified=True)
     if not may_close:
         return finding
-    return finding.replace(status="withdrawn", evidence=verdict.evidence, fix=None)
+    return _closed(finding, "withdrawn").replace(evidence=verdict.evidence)
 
 
 # What people do
 
 
-def dismiss(finding: Finding, through: Means, reason: str = "") -> Finding:
-    return finding.replace(status="dismissed", dismissed_through=through, evidence=reason[:MAX_REASON], fix=None)
+def dismiss(finding: Finding, *, by: str | None, through: Means, reason: str = "") -> Finding:
+    """A finding that is fixed or withdrawn stays so."""
+    if finding.status in ("fixed", "withdrawn"):
+        return finding
+    return _closed(finding, "dismissed").replace(
+        dismissed_by=by, dismissed_through=through, evidence=reason[:MAX_REASON]
+    )
 
 
-def tick(finding: Finding) -> Finding:
-    return dismiss(finding, "tick")
+def close(finding: Finding, closing: Closing) -> Finding:
+    """Someone ticked it or resolved its thread. `settle_closing` decides what that means."""
+    if finding.status != "open":
+        return finding
+    return finding.replace(closing=closing, recheck_due=False)
+
+
+def settle_closing(finding: Finding, head: str, *, is_at_head: bool) -> Finding:
+    """Decides a closing if that takes no new verdict. `is_at_head`: the finding's place was followed to this head."""
+    closing = finding.closing
+    if not closing:
+        return finding
+    was_upheld_since = finding.upheld_at == head and closing.upheld_at != head
+    if was_upheld_since and finding.survived_rewrite:  # it claimed a fix, and there is none
+        return finding.replace(closing=None, is_reply_due=True)
+    if finding.upheld_at == head or (is_at_head and not finding.place.is_rewritten):
+        reason = THREAD_RESOLVED if closing.through == "thread" else ""
+        return dismiss(finding, by=closing.by, through=closing.through, reason=reason)
+    return finding
+
+
+def settle_closings(state: State, head: str) -> State:
+    """The state's places are those at the last reviewed head."""
+    is_at_head = state.coverage.head == head
+    return state.with_findings(settle_closing(finding, head, is_at_head=is_at_head) for finding in state.findings)
 
 
 def untick(finding: Finding) -> Finding:
@@ -160,14 +240,10 @@ def untick(finding: Finding) -> Finding:
     return _reopened(finding)
 
 
-def resolve_thread(finding: Finding) -> Finding:
-    return dismiss(finding, "thread", THREAD_RESOLVED)
-
-
 def unresolve_thread(finding: Finding) -> Finding:
-    if finding.status == "dismissed" and finding.dismissed_through == "thread":
-        return _reopened(finding)
-    return finding
+    is_claimed_by_it = finding.closing is not None and finding.closing.through == "thread"
+    is_dismissed_by_it = finding.status == "dismissed" and finding.dismissed_through == "thread"
+    return _reopened(finding) if is_claimed_by_it or is_dismissed_by_it else finding
 
 
 # What is known from elsewhere
@@ -180,14 +256,36 @@ def restore(finding: Finding, status: FindingStatus) -> Finding:
 
 def adopt_status(finding: Finding, newer: Finding) -> Finding:
     """Takes the status from another copy of the same finding, to which something has happened meanwhile."""
+    if finding.status == "fixed" and newer.status == "dismissed":
+        return finding
     return finding.replace(
-        status=newer.status, dismissed_through=newer.dismissed_through, evidence=newer.evidence, fix=newer.fix
+        status=newer.status,
+        dismissed_by=newer.dismissed_by,
+        dismissed_through=newer.dismissed_through,
+        evidence=newer.evidence,
+        fix=newer.fix,
+        closing=newer.closing,
     )
 
 
 def _fixed(finding: Finding, verdict: Verdict) -> Finding:
-    return finding.replace(status="fixed", evidence=verdict.evidence, fix=verdict.fix)
+    return _closed(finding, "fixed").replace(evidence=verdict.evidence, fix=verdict.fix)
+
+
+def _closed(finding: Finding, status: FindingStatus) -> Finding:
+    return _reopened(finding).replace(status=status)
 
 
 def _reopened(finding: Finding) -> Finding:
-    return finding.replace(status="open", dismissed_through=None, evidence="", fix=None)
+    """Open, with no trace of how it was closed."""
+    return finding.replace(
+        status="open",
+        dismissed_by=None,
+        dismissed_through=None,
+        evidence="",
+        fix=None,
+        closing=None,
+        recheck_due=False,
+        survived_rewrite=False,
+        is_reply_due=False,
+    )

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.code.change import Change, ChangedFile
+from bot.code.change import Change
+from bot.code.changed_files import ChangedFile
 from bot.code.diff import Hunk, added_lines, diff_blobs
-from bot.code.source import MAX_FILE_BYTES, SourceError, Tree
+from bot.code.shown import is_too_large
+from bot.code.source import SourceError, Tree
 from bot.concurrency import parallel_map
 from bot.review.findings.finding import Finding, Place, code_digest, squeezed
 
@@ -57,7 +59,7 @@ def _in_its_file(place: Place, change: Change) -> Place | None:
     )
     if entry.blob == place.blob:
         return here
-    if entry.size > MAX_FILE_BYTES:
+    if is_too_large(path, entry):
         return None
 
     lines = change.lines(entry.blob)

@@ -36,8 +36,11 @@ class Plan:
 
     @property
     def needs_the_model(self) -> bool:
-        findings = self.assignment.state.findings
-        return bool(self.parts) or any(finding.recheck_due or not finding.announced for finding in findings)
+        awaits_a_verdict = any(
+            finding.recheck_due or finding.closing or not finding.announced
+            for finding in self.assignment.state.findings
+        )
+        return bool(self.parts) or awaits_a_verdict
 
     @property
     def summarising_part(self) -> Part | None:

@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bot.agent import Event, Result
+from bot.agent import Event, Outcome, Result
 from bot.code.diff import Hunk, as_ranges, show
 from bot.review.findings.finding import Finding
 from bot.review.planning.parts import Part
 from bot.review.planning.plan import Plan
 from bot.review.reviewer import Conversation, Reviewer
 from bot.review.roles.prompting import render
-from bot.review.roles.report_finding import FindingRecorder, finding_in
+from bot.review.roles.report_finding import FindingRecorder, finding_in, loss_in
 from bot.review.tools.grounding import Shown
 from bot.review.tools.reading import Reader
 
@@ -41,13 +41,16 @@ class Finder:
         shown = Shown()
         shown.add_hunks(part.hunks)
         reports = []
+        losses = []
 
         def on_event(event: Event) -> None:
             if report := finding_in(event):
                 reports.append(report)
+            if loss := loss_in(event):
+                losses.append(loss)
             watch(event)
 
-        recorder = FindingRecorder(self.reader, shown, self.known, self.reviewer.mask)
+        recorder = FindingRecorder(self.reader, shown, self.known, self.reviewer.secrets)
         conversation = Conversation(
             name=part.name,
             role="finder",
@@ -57,7 +60,10 @@ class Finder:
             kept_back_usd=self.plan.kept_back_usd,
             on_event=on_event,
         )
-        return self.reviewer.converse(conversation), reports
+        result = self.reviewer.converse(conversation)
+        if losses and result.outcome == Outcome.DONE:  # the part must not pass for reviewed
+            result = replace(result, outcome=Outcome.FAILED, reason=losses[0])
+        return result, reports
 
     def _task(self, part: Part) -> str:
         by_file = itertools.groupby(part.hunks, lambda hunk: hunk.path)

@@ -8,9 +8,10 @@ from pydantic import Field
 from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
 from bot.code.diff import Hunk
 from bot.code.source import Side
-from bot.masking import Masker, one_line
+from bot.masking import one_line
 from bot.review.findings.finding import MAX_REASON, Fix, Verdict, code_digest, squeezed
 from bot.review.findings.impact import times_in
+from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown, locate, matches
 from bot.review.tools.reading import Arguments, Reader
 
@@ -23,6 +24,9 @@ class GiveVerdict(Arguments):
     evidence: str = Field(min_length=1, description="What in the code decides it, in one or two sentences.")
     path: str | None = Field(None, description="The file of the quote.")
     quote: str | None = Field(None, description="The code that makes the finding wrong. Needed if holds is false.")
+    same_as: str | None = Field(
+        None, description="The id of a known finding, if your task lists it and it is the same defect."
+    )
 
 
 def verdict_in(event: Event) -> dict[str, Verdict]:
@@ -36,30 +40,38 @@ def verdict_in(event: Event) -> dict[str, Verdict]:
 class VerdictRecorder:
     """One for each conversation."""
 
-    ids: Sequence[str]
+    twins: Mapping[str, Sequence[str]]  # for the id of each finding to be judged, the known ones that it may repeat
     pushed: Mapping[str, Sequence[Hunk]]  # if there are any, the question is whether these hunks fixed the findings
     reader: Reader
     shown: Shown
-    mask: Masker
+    mask: SecretKeeper
 
     @property
     def tool(self) -> Tool:
         return Tool("give_verdict", DESCRIPTION, GiveVerdict, self._record, records=True)
 
     def _record(self, given: GiveVerdict) -> ToolOutput:
-        if given.id not in self.ids:
-            raise ToolError(f"There is no finding {given.id}. The ids are {', '.join(self.ids)}.")
+        if given.id not in self.twins:
+            raise ToolError(f"There is no finding {given.id}. The ids are {', '.join(self.twins)}.")
         return ToolOutput("Recorded.", {"id": given.id, "verdict": self._verdict_of(given).model_dump()})
 
     def _verdict_of(self, given: GiveVerdict) -> Verdict:
         evidence = one_line(self.mask(given.evidence), MAX_REASON)
         if given.holds:
-            return Verdict(holds=True, evidence=evidence)
+            return Verdict(holds=True, evidence=evidence, same_as=self._twin(given))
         if not given.path or not given.quote or not given.quote.strip():
             raise ToolError("Not recorded: holds=false needs path and quote. Without such code, the finding holds.")
         if self.pushed:
             return Verdict(holds=False, evidence=evidence, fix=self._fix(given.path, given.quote))
         return Verdict(holds=False, evidence=evidence, proof=self._proof(given.path, given.quote))
+
+    def _twin(self, given: GiveVerdict) -> str | None:
+        twins = self.twins[given.id]
+        if not given.same_as or not twins:
+            return None
+        if given.same_as not in twins:
+            raise ToolError(f"Not recorded: {given.id} can be the same only as {' or '.join(twins)}.")
+        return given.same_as
 
     def _proof(self, typed_path: str, quote: str) -> str:
         sides: tuple[Side, ...] = ("head", "base")  # the old code can show that a defect was there before

@@ -10,7 +10,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bot.code.change import Change, ChangedFile
+from bot.code.change import Change
+from bot.code.changed_files import ChangedFile
 from bot.masking import one_line
 from bot.review.context import Passage
 

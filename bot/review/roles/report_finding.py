@@ -1,5 +1,6 @@
 """The finder's own tool. It records a defect only at code that the finder was shown."""
 
+import logging
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -7,10 +8,11 @@ from pydantic import BeforeValidator, Field
 
 from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
 from bot.code.source import Side
-from bot.masking import Masker, one_line, printable
+from bot.masking import one_line, printable
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import MAX_DETAIL, MAX_RISK, MAX_SUGGESTION, Finding, Place, Severity, code_digest
 from bot.review.findings.suggestions import is_one_click
+from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown, locate
 from bot.review.tools.reading import Arguments, Reader
 
@@ -18,10 +20,8 @@ DESCRIPTION = (
     "Record one defect, as soon as you have confirmed it. The quote is checked against the file, "
     "and the result says where the finding was recorded or what to correct."
 )
-OVERLAPS = (
-    " It shares a line with another of your findings, and only the more severe of the two is posted. "
-    "If they are separate defects, report this one again at a line of its own."
-)
+OVERLAPS = " It shares a line with another of your findings. Both are posted, as separate defects."
+log = logging.getLogger(__name__)
 
 
 class ReportFinding(Arguments):
@@ -49,10 +49,17 @@ def finding_in(event: Event) -> Finding | None:
     return None
 
 
+def loss_in(event: Event) -> str | None:
+    """Why a finding was lost, if this event tells of one."""
+    if isinstance(event, ToolResult) and event.note and "lost" in event.note:
+        return f"a finding could not be recorded ({event.note['lost']}); Checkrein's log has the details"
+    return None
+
+
 class FindingRecorder:
     """One for each conversation."""
 
-    def __init__(self, reader: Reader, shown: Shown, known: Sequence[Finding], mask: Masker) -> None:
+    def __init__(self, reader: Reader, shown: Shown, known: Sequence[Finding], mask: SecretKeeper) -> None:
         self._reader = reader
         self._shown = shown
         self._known = known
@@ -61,10 +68,20 @@ class FindingRecorder:
 
     @property
     def tool(self) -> Tool:
-        return Tool("report_finding", DESCRIPTION, ReportFinding, self._record, records=True)
+        return Tool("report_finding", DESCRIPTION, ReportFinding, self._try_to_record, records=True)
+
+    def _try_to_record(self, given: ReportFinding) -> ToolOutput:
+        try:
+            return self._record(given)
+        except ToolError:
+            raise
+        except Exception as error:  # a tool's edge; the model could do nothing about it, and would go on without
+            log.exception("a finding could not be recorded")
+            return ToolOutput("Not recorded: the tool itself failed. Go on.", {"lost": type(error).__name__})
 
     def _record(self, given: ReportFinding) -> ToolOutput:
         place, whole_file = self._place_of(given)
+        self._mask.look_through_quote(given.quote, f"{given.risk} {given.detail}")
         finding = Finding(
             severity=given.severity,
             risk=one_line(self._mask(given.risk), MAX_RISK),
@@ -73,8 +90,7 @@ class FindingRecorder:
             upheld_at=self._reader.change.head,
         )
         for known in self._known:
-            # An edited finding may turn out to be fixed, and then this one is news.
-            if lifecycle.repeats(finding, known) and not known.place.edited:
+            if lifecycle.repeats(finding, known):
                 return ToolOutput(f"Not recorded: {known.id} ({known.status}) already covers these lines. Go on.")
         finding = self._with_suggestion(finding, given, whole_file)
         self._recorded.append(finding)
@@ -85,11 +101,11 @@ class FindingRecorder:
         return ToolOutput(text, {"finding": finding.model_dump(exclude_defaults=True)})
 
     def _place_of(self, given: ReportFinding) -> tuple[Place, list[str] | None]:
-        """Where the quote stands, and that file's lines if all of them could be read. Raises `ToolError`."""
+        """Where the quote stands, and that file's lines if they are exactly as it is stored. Raises `ToolError`."""
         change = self._reader.change
         is_at_head = change.entry(self._reader.known_as(given.path, "head")) is not None
         side = given.side or ("head" if is_at_head else "base")
-        path, entry, lines, is_whole = self._reader.quotable(given.path, side)
+        path, entry, lines, is_verbatim = self._reader.quotable(given.path, side)
         span = locate(given.quote, lines, self._shown.of(path, side), given.line)
         if not span:
             raise ToolError(
@@ -109,7 +125,7 @@ class FindingRecorder:
             blob=entry.blob,
             code=code_digest(lines[first - 1 : last]),
         )
-        return place, lines if is_whole else None
+        return place, lines if is_verbatim else None
 
     def _with_suggestion(self, finding: Finding, given: ReportFinding, whole_file: list[str] | None) -> Finding:
         if not given.suggestion or not given.suggestion.strip():  # a blank one means none more often than "delete"

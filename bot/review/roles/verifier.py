@@ -26,6 +26,7 @@ class Claim:
     id: str
     finding: Finding
     objection: str = ""
+    twins: Sequence[Finding] = ()  # known findings that may be the same defect
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,11 @@ class Verifier:
             excerpts=excerpts_of(places, self.reader, shown, with_removed_lines=not shown_push),
         )
         recorder = VerdictRecorder(
-            ids=[claim.id for claim in claims],
+            twins={claim.id: [twin.id for twin in claim.twins] for claim in claims},
             pushed=shown_push,
             reader=self.reader,
             shown=shown,
-            mask=self.reviewer.mask,
+            mask=self.reviewer.secrets,
         )
         verdicts: dict[str, Verdict] = {}
         conversation = Conversation(
@@ -74,7 +75,7 @@ class Verifier:
             tools=[*self.reader.tools(config.allowed_tools), recorder.tool],
             shown=shown,
             on_event=lambda event: verdicts.update(verdict_in(event)),
-            is_finished=lambda: len(verdicts) == len(claims),
+            is_finished=lambda: all(claim.id in verdicts for claim in claims),
         )
         return Rulings(self.reviewer.converse(conversation), verdicts)
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bot.agent import Tool, ToolError, ToolOutput
 from bot.code import notebook
-from bot.code.change import Change, ChangedFile
+from bot.code.change import Change
+from bot.code.changed_files import ChangedFile
 from bot.code.diff import lines_in, numbered, visible
 from bot.code.shown import is_shown_verbatim, is_too_large, limit_mb, shown_text
 from bot.code.source import NO_OBJECT, Entry, Side, SourceError, lines_of
@@ -58,7 +59,7 @@ class QuotableFile(NamedTuple):
     path: str
     entry: Entry
     lines: list[str]
-    is_whole: bool  # These are all of its lines, exactly as they are stored. A one-click suggestion needs that.
+    is_verbatim: bool  # These are all of its lines, exactly as they are stored. A one-click suggestion needs that.
 
 
 class Reader:
@@ -135,8 +136,8 @@ class Reader:
             if not lines:
                 raise
             entry = self.change.entry(path, side) or Entry(NO_OBJECT)
-            return QuotableFile(path, entry, lines, is_whole=False)
-        return QuotableFile(file.path, file.entry, file.lines, is_whole=file.is_verbatim)
+            return QuotableFile(path, entry, lines, is_verbatim=False)
+        return QuotableFile(file.path, file.entry, file.lines, is_verbatim=file.is_verbatim)
 
     def _lines_from_diff(self, path: str, side: Side) -> list[str]:
         if path not in self.change.files:

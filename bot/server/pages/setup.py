@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from flask import Blueprint, Response, abort, request, url_for
 
-from bot.github.api import GitHubError
+from bot.github.answers import GitHubError
 from bot.github.app import manifest
 from bot.server.credentials import Credentials, is_same_secret
 from bot.server.pages.rendering import POLICY, Templates, protect

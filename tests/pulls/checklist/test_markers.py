@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.pulls.checklist.boxes import ticks
 from bot.pulls.checklist.fitting import fitted
 from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, pack, unpack
-from bot.pulls.checklist.reading import ticks
 from bot.pulls.checklist.render import checklist
 from bot.review.state import State
 from tests.review.samples import finding, holds

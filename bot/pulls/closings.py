@@ -1,0 +1,34 @@
+"""A tick or a resolved thread after a push that has had no review: does it dismiss the finding, or claim a fix?"""
+
+import logging
+
+from bot.agent import ModelSetupError
+from bot.code.source import SourceError
+from bot.pulls.paid_work import PaidWork
+from bot.pulls.publish import Publisher
+from bot.review import pipeline
+from bot.review.assignment import Assignment
+from bot.review.state import State
+
+log = logging.getLogger(__name__)
+
+
+def judge_closings(state: State, work: PaidWork, publisher: Publisher) -> State:
+    """Each closing gets one try here. What that leaves undecided waits for the next review."""
+    snapshot = work.snapshot
+    if snapshot.pull.is_locked:
+        return state
+    ids = [
+        finding.id
+        for finding in state.open_findings
+        if finding.closing and not finding.recheck_due and snapshot.may_object(finding.closing.by)
+    ]
+    if not ids:
+        return state
+    try:
+        reviewer = work.reviewer()
+        state = work.pay_in_advance(state, publisher.save)
+        return pipeline.judge_closings(ids, Assignment(work.source, snapshot.tip, state=state), reviewer)
+    except (SourceError, ModelSetupError) as error:
+        log.warning("a closing waits for the next review: %s", error)
+        return state

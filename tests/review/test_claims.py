@@ -1,0 +1,36 @@
+from bot.review.claims import BATCH, batches_of_claims
+from bot.review.journal import Journal
+from tests.review.samples import finding
+
+
+class Kept(Journal):
+    def __init__(self):
+        self.values = {}
+
+    def load(self, key):
+        return self.values.get(key)
+
+    def store(self, key, value):
+        self.values[key] = value
+
+
+def ids(conversations):
+    return {name: {claim.id: claim.finding.risk for claim in claims} for name, claims in conversations.items()}
+
+
+def test_reports_keep_their_ids_and_conversations_when_a_resumed_finder_adds_a_worse_one():
+    journal = Kept()
+    nit = finding(1, severity="low", risk="A nit")
+    assert ids(batches_of_claims("part-1", [nit], [], journal)) == {"part-1-verify-1": {"N1": "A nit"}}
+    worse = finding(2, severity="critical", risk="A breach")
+    assert ids(batches_of_claims("part-1", [nit, worse], [], journal)) == {
+        "part-1-verify-1": {"N1": "A nit"},
+        "part-1-verify-2": {"N2": "A breach"},
+    }
+
+
+def test_a_report_that_is_gone_hands_its_id_to_no_other():
+    journal = Kept()
+    reports = [finding(number, risk=f"Risk {number}") for number in range(1, BATCH + 2)]
+    batches_of_claims("part-1", reports, [], journal)
+    assert ids(batches_of_claims("part-1", reports[-1:], [], journal)) == {"part-1-verify-2": {"N9": "Risk 9"}}

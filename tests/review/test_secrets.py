@@ -1,0 +1,63 @@
+import pytest
+
+from bot.masking import Masker
+from bot.review.secrets import SecretKeeper
+from tests.fakes.claude import Say
+from tests.fakes.scripts import LAST_ITEM
+
+HEX = "9f86d081884c7d659a2feaa0c55ad015"
+MIXED = "Zx81Cv72" * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        (f'API_KEY = "sk_q7w2_{MIXED}"', f"sk_q7w2_{MIXED}"),
+        (f"  token: {HEX}", HEX),
+        (f'headers = {{"Authorization": "Bearer {MIXED}"}}', MIXED),
+        (f"url = 'https://api.example/v1/items?api_key={HEX}&page=2'", HEX),
+        ("aws_secret = 'wJalrXUtnFEMI/K7MDENG/bPxRfiCYzEXAMPLEKEY'", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYzEXAMPLEKEY"),
+        ('apiKey: "QwErTyUiOpAsDfGhJkLzXcVb"', "QwErTyUiOpAsDfGhJkLzXcVb"),
+        ('API_TOKEN = "abcdefghijklmnop12345678"', "abcdefghijklmnop12345678"),
+        ('"password": "correct-horse-battery"', "correct-horse-battery"),
+        ("DB_PASSWORD=hunter2hunter", "hunter2hunter"),
+    ],
+)
+def test_a_key_that_the_model_was_shown_is_masked(line, secret):
+    keeper = SecretKeeper(Masker())
+    keeper.look_through(f"+3|{line}\n")
+    assert keeper(f"The key {secret} is committed.") == "The key [masked] is committed."
+
+
+@pytest.mark.parametrize(
+    ("line", "word"),
+    [
+        ('cache_key = "user_profile_settings"', "user_profile_settings"),
+        ("password = form_password", "form_password"),
+        ('password: "${DB_PASSWORD}"', "${DB_PASSWORD}"),
+        ('secret = "GITHUB_WEBHOOK_SECRET"', "GITHUB_WEBHOOK_SECRET"),
+        ("key = pbkdf2_hmac_sha256(password)", "pbkdf2_hmac_sha256"),
+        ("token = readAccessTokenFromDisk()", "readAccessTokenFromDisk"),
+        ("from auth import X509Certificate2Builder", "X509Certificate2Builder"),
+        (f"uses: actions/checkout@{HEX}", HEX),
+    ],
+)
+def test_names_and_hashes_stay_readable(line, word):
+    keeper = SecretKeeper(Masker())
+    keeper.look_through(f"+3|{line}\n")
+    assert keeper(f"See {word}.") == f"See {word}."
+
+
+@pytest.mark.parametrize("line", [f'API_KEY = "{HEX}"', f'client = Client("{HEX}")'])
+def test_nothing_that_the_model_writes_about_a_key_repeats_it(reviewed, claude, line):
+    said = f"The key {HEX} is committed"
+    report = LAST_ITEM | {"path": "a.py", "quote": line, "risk": said, "detail": said, "suggestion": f"# was {HEX}"}
+
+    def script(asked):
+        if asked.is_verifier:
+            return Say(calls=[("give_verdict", {"id": "N1", "holds": True, "evidence": said})])
+        return Say(said) if asked.turn else Say(calls=[("report_finding", report)])
+
+    claude.script = script
+    state = reviewed({}, {"a.py": f"{line}\n"})
+    assert len(state.findings) == 1 and HEX not in state.model_dump_json()

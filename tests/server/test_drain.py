@@ -1,0 +1,66 @@
+import os
+import threading
+import time
+import urllib.request
+
+import pytest
+import sqlalchemy as sa
+
+from bot.server import process
+from bot.server.drain import WRITE_SECONDS, Drain
+from bot.server.lease import Lease
+from bot.server.tables import calls, workers
+from tests.fakes.scripts import Meanwhile
+
+
+def test_a_call_in_flight_is_finished_and_the_next_worker_pays_for_none_again(store, pr, claude):
+    claude.script = Meanwhile(lambda: store.drain.wait(0))
+    store.run(id_ := store.add(pr.opened()))
+    assert (len(claude.asked), pr.verdict, store.rows()[0].state) == (1, None, "waiting")
+    store.drain = Drain()
+    store.run(id_)
+    assert (len(claude.asked), pr.verdict, store.rows()[0].crashes) == (4, ("Complete", "neutral"), 0)
+    assert sum(call.cost_usd for call in store.rows(calls)) == pytest.approx(claude.bill)
+
+
+def test_a_drain_waits_for_its_jobs_and_no_longer():
+    drain = Drain()
+    has_started = threading.Event()
+
+    def job():
+        with drain.running(1):
+            drain.note_write(1)
+            has_started.set()
+            while not drain.has_begun:
+                time.sleep(0.01)
+
+    threading.Thread(target=job).start()
+    has_started.wait()
+    assert drain.wait(600) == 0
+
+
+def test_a_job_that_outlasts_the_drain_is_held_back_only_if_it_may_be_writing():
+    drain = Drain()
+    with drain.running(1):
+        assert drain.wait(0) == 0
+        drain.note_write(1)
+        assert 0 < drain.wait(0) <= WRITE_SECONDS
+
+
+@pytest.mark.parametrize(("after", "alive"), [(0, 0), (30, 1)])
+def test_a_lease_outlives_its_worker_for_as_long_as_a_write_may_land(store, after, alive):
+    lease = Lease(store.jobs, "worker", seconds=1)
+    lease.renew()
+    lease.give_up(after=after)
+    in_20_seconds = workers.c.seen_at > store.database.clock + 20 - 1
+    assert store.database.read_value(sa.select(sa.func.count()).where(in_20_seconds)) == alive
+
+
+def test_the_systems_proxies_are_looked_up_before_the_fork_and_never_after(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(urllib.request, "getproxies", lambda: {"https": "http://proxy.example:3128"})
+    process.OPTIONS["on_starting"](None)
+    assert urllib.request.getproxies_environment() == {
+        "https": "http://proxy.example:3128",
+        "no": "localhost,127.0.0.1",
+    }
