@@ -1,9 +1,9 @@
 """Requests that name a commit and no pull request: a merge group, and a re-run of all of a commit's checks."""
 
-from bot.pulls.check_reports import merge_group_report
 from bot.pulls.check_runs import read_check_runs
 from bot.pulls.forge import Forge
 from bot.pulls.handled import Ending, FollowUp, Handled
+from bot.pulls.posts.check_reports import merge_group_report
 from bot.pulls.publish_checks import CheckPublisher
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime

@@ -2,7 +2,6 @@
 
 import contextlib
 
-from bot.pulls import check_reports
 from bot.pulls.allowance import spent_so_far
 from bot.pulls.check_runs import read_check_runs
 from bot.pulls.checklist.markers import NewerState
@@ -10,13 +9,14 @@ from bot.pulls.checkpoints import BEGUN, STARTED
 from bot.pulls.decision import Answer
 from bot.pulls.forge import Forge, ForgeError
 from bot.pulls.handled import Ending, Handled
+from bot.pulls.posts import check_reports
 from bot.pulls.publish import Publisher
 from bot.pulls.publish_checks import CheckPublisher
 from bot.pulls.request import Request
-from bot.pulls.reviewing import failed_run
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot, read_snapshot
 from bot.pulls.triggers import Skip, is_settled, skip_reason, wants_review
+from bot.pulls.work.reviewing import failed_run
 
 
 def read_or_report(request: Request, forge: Forge, runtime: Runtime) -> Snapshot | None:

@@ -4,20 +4,20 @@ The App, the Action and `checkrein review --post` all come here.
 """
 
 from bot.pulls.checklist.markers import NewerState
-from bot.pulls.closings import judge_closings
 from bot.pulls.commits import handle_commit
 from bot.pulls.decide import decide
 from bot.pulls.failures import read_or_report, refuse_newer_state
 from bot.pulls.forge import Forge
 from bot.pulls.handled import Ending, Handled
-from bot.pulls.paid_work import PaidWork
 from bot.pulls.publish import Publisher
-from bot.pulls.questions import answer_question
-from bot.pulls.replies import answer_replies
 from bot.pulls.request import Request
-from bot.pulls.reviewing import review_head
 from bot.pulls.runtime import Runtime
-from bot.pulls.watch import Watch
+from bot.pulls.work.closings import judge_closings
+from bot.pulls.work.paid_work import PaidWork
+from bot.pulls.work.questions import answer_question
+from bot.pulls.work.replies import answer_replies
+from bot.pulls.work.reviewing import review_head
+from bot.pulls.work.watch import Watch
 
 
 def handle(request: Request, forge: Forge, runtime: Runtime) -> Handled:

@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
-from bot.pulls import check_reports, runs
-from bot.pulls.announcement import Announcement
+from bot.pulls import runs
 from bot.pulls.checklist import markers, render
 from bot.pulls.checklist.stored import ChecklistComment
 from bot.pulls.checkpoints import POSTED, Posted
@@ -16,11 +15,13 @@ from bot.pulls.decision import Answer, Decision
 from bot.pulls.forge import AnchorRefused, CheckReport, CheckRun, Forge, ForgeError
 from bot.pulls.gate import Setback
 from bot.pulls.handled import Ending, FollowUp, Handled, Post
+from bot.pulls.posts import check_reports
+from bot.pulls.posts.announcement import Announcement
+from bot.pulls.posts.threads import thread_updates, why_it_is_open
 from bot.pulls.publish_checks import CheckPublisher
 from bot.pulls.pull import Comment, Thread
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.threads import thread_updates, why_it_is_open
 from bot.pulls.triggers import Skip
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding

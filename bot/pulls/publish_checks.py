@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 
 from bot.pulls import gate
-from bot.pulls.check_reports import IN_PROGRESS, abandoned_report
 from bot.pulls.check_runs import CheckRuns
 from bot.pulls.forge import CheckReport, CheckRun, CheckTag, Forge, ForgeError
 from bot.pulls.handled import Ending
+from bot.pulls.posts.check_reports import IN_PROGRESS, abandoned_report
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from bot.pulls.handle import handle
 from bot.pulls.handled import Ending, Handled
 from bot.pulls.permissions import Maintainers, may_command
 from bot.pulls.request import Request
-from bot.pulls.reviewing import reason_for
 from bot.pulls.runtime import News, ServerRuntime
+from bot.pulls.work.reviewing import reason_for
 from bot.server.credentials import Services
 from bot.server.drain import Drain, Draining
 from bot.server.jobs import Job, Jobs

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from bot.code.globs import exactly
 from bot.github.app.auth import token_api
 from bot.github.forge import GitHubForge
-from bot.pulls.background import context_of
 from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
 from bot.pulls.snapshot import read_snapshot
+from bot.pulls.work.background import context_of
 from bot.review.assignment import Assignment
 from bot.review.config.file import ConfigFile, config_at
 from bot.settings import Settings

@@ -44,7 +44,7 @@ def test_an_archived_repository_costs_one_request(run, pr, github):
 
 
 def test_a_glimpse_shows_a_new_comment(run, pr, claude, monkeypatch):
-    monkeypatch.setattr("bot.pulls.watch.SHORTEST_POLL", 0)
+    monkeypatch.setattr("bot.pulls.work.watch.SHORTEST_POLL", 0)
     claude.script = Meanwhile(lambda: pr.comment("/review stop"))
     run(pr.opened(), action=True)
     assert pr.verdict == ("Stopped", "cancelled")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from bot.plural import counted
-from bot.pulls import inert
 from bot.pulls.checklist.markers import pack
-from bot.pulls.sizes import MAX_BODY_BYTES, bytes_of, within
+from bot.pulls.posts import inert
+from bot.pulls.posts.sizes import MAX_BODY_BYTES, bytes_of, within
 from bot.review.findings.finding import Finding, Place, worst_first
 from bot.review.state import Run, State
 

@@ -38,7 +38,7 @@ def test_a_repeat_joins_a_review_that_is_waiting_but_not_one_that_has_ended(run,
 
 
 def test_a_command_does_not_join_a_review_that_was_stopped(run, pr, claude, monkeypatch):
-    monkeypatch.setattr("bot.pulls.watch.SHORTEST_POLL", 0)
+    monkeypatch.setattr("bot.pulls.work.watch.SHORTEST_POLL", 0)
     events = []
     claude.script = Meanwhile(lambda: events.extend(map(pr.comment, ["/review stop", "/review"])))
     run(pr.opened(), action=True)

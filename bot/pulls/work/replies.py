@@ -3,13 +3,14 @@
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
 from bot.masking import one_line
-from bot.pulls import checkpoints, inert
+from bot.pulls import checkpoints
 from bot.pulls.checklist.markers import answers_in, threads_by_finding
 from bot.pulls.commands.obey import LONGEST_REASON
 from bot.pulls.commands.parse import commands_in
-from bot.pulls.paid_work import PaidWork
+from bot.pulls.posts import inert
 from bot.pulls.publish import Publisher
 from bot.pulls.pull import Comment, Thread
+from bot.pulls.work.paid_work import PaidWork
 from bot.review.assignment import Assignment
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, Verdict

@@ -10,17 +10,17 @@ from bot.agent import ModelSetupError
 from bot.code.source import SourceError
 from bot.concurrency import both, parallel_map
 from bot.pulls import runs
-from bot.pulls.background import context_of
 from bot.pulls.checklist.merging import merge
 from bot.pulls.checkpoints import FINISHED, STARTED, Finished, Started
 from bot.pulls.forge import ForgeError
 from bot.pulls.handled import Ending, FollowUp
-from bot.pulls.paid_work import PaidWork
 from bot.pulls.publish import Publisher
 from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
+from bot.pulls.work.background import context_of
+from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
 from bot.review.assignment import Assignment
 from bot.review.state import Run, State, Tally

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.plural import counted
-from bot.pulls import inert
 from bot.pulls.checklist.markers import last_announced, pack_findings
 from bot.pulls.checklist.render import link
 from bot.pulls.forge import InlineComment, NewReview
 from bot.pulls.handled import Post
+from bot.pulls.posts import inert
+from bot.pulls.posts.sizes import MAX_BODY_BYTES, within
 from bot.pulls.pull import Pull
-from bot.pulls.sizes import MAX_BODY_BYTES, within
 from bot.review.findings.finding import Finding
 
 MOST_INLINE = 30

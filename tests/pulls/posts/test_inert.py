@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from bot.masking import printable
-from bot.pulls import inert
 from bot.pulls.checklist.boxes import ticks
 from bot.pulls.checklist.markers import unpack
 from bot.pulls.checklist.render import checklist
+from bot.pulls.posts import inert
 from bot.review.state import Gap, Refuted, Run, State
 from tests.review.samples import SHA, finding
 

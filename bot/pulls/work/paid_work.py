@@ -9,7 +9,7 @@ from bot.pulls.checkpoints import BEGUN, Begun
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.watch import Watch
+from bot.pulls.work.watch import Watch
 from bot.review.reviewer import Reviewer
 from bot.review.state import State
 

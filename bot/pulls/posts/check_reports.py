@@ -2,11 +2,12 @@
 
 from bot.masking import Masker
 from bot.plural import counted
-from bot.pulls import gate, inert
+from bot.pulls import gate
 from bot.pulls.checklist import render
 from bot.pulls.forge import CheckReport, CheckRun
 from bot.pulls.gate import Policy
 from bot.pulls.handled import Ending
+from bot.pulls.posts import inert
 from bot.pulls.snapshot import Snapshot
 from bot.pulls.triggers import Skip
 from bot.review.state import State, Status

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from bot.pulls import inert
 from bot.pulls.checklist.markers import threads_by_finding
 from bot.pulls.decision import Answer
+from bot.pulls.posts import inert
 from bot.pulls.pull import Pull, Thread
 from bot.review.findings.finding import Finding
 from bot.review.state import State

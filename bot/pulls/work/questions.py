@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from bot.agent import ModelSetupError, Outcome, Result
 from bot.code.source import SourceError
-from bot.pulls import inert
-from bot.pulls.background import context_of
 from bot.pulls.checklist.render import dollars
 from bot.pulls.decision import Answer, Question
-from bot.pulls.paid_work import PaidWork
+from bot.pulls.posts import inert
+from bot.pulls.posts.sizes import MAX_BODY_BYTES, bytes_of
 from bot.pulls.publish import Publisher
-from bot.pulls.sizes import MAX_BODY_BYTES, bytes_of
+from bot.pulls.work.background import context_of
+from bot.pulls.work.paid_work import PaidWork
 from bot.review.assignment import Assignment
 from bot.review.roles.answerer import ask
 from bot.review.state import State

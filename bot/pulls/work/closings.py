@@ -4,8 +4,8 @@ import logging
 
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
-from bot.pulls.paid_work import PaidWork
 from bot.pulls.publish import Publisher
+from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
 from bot.review.assignment import Assignment
 from bot.review.state import State
