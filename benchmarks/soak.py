@@ -1,4 +1,4 @@
-"""Reviews many pull requests while servers are killed and GitHub fails: `python -m benchmarks.soak`."""
+"""`python -m benchmarks.soak`: many reviews, while servers are ended, people tick, and GitHub fails."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import random
 import re
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -23,7 +24,11 @@ from tests.fakes.github import FakeGitHub
 from tests.fakes.loopback import Answer
 from tests.fakes.scripts import BROKEN, NOISY, ORDERS, PROJECT, Reviewing
 
-REPOSITORIES, FAULT_RATE, SECONDS_BETWEEN_KILLS, SECONDS_BETWEEN_OPENINGS = 10, 0.05, (2, 7), 0.5
+REPOSITORIES = 10
+FAULT_RATE = 0.05
+SECONDS_BETWEEN_KILLS = (2, 7)
+SECONDS_BETWEEN_OPENINGS = 0.5
+TICK_EVERY = 4  # pull requests
 FAULTS = [  # whether the request takes effect, and the answer
     (False, Answer(502)),
     (True, Answer(502)),
@@ -38,7 +43,20 @@ REVIEW_CAP = 1
 class FaultyGitHub(FakeGitHub):
     injected = 0
 
+    def __init__(self):
+        super().__init__()
+        self.tick_just_before_a_write = []  # pull requests
+        self.ticked = []
+
+    def tick(self, pull, id_):
+        self.ticked.append((pull, id_))
+        threading.Thread(target=self.deliver, args=(pull.tick(id_),)).start()
+
     def answer(self, received):
+        for pull in list(self.tick_just_before_a_write):
+            if received.verb == "PATCH" and received.path.endswith(f"/comments/{pull.checklist_comment['id']}"):
+                self.tick_just_before_a_write.remove(pull)
+                self.tick(pull, "F2")
         if random.random() > FAULT_RATE:
             return super().answer(received)
         self.injected += 1
@@ -73,22 +91,52 @@ def open_pulls(github, count):
     return pulls
 
 
+def tick_reviewed(github, waiting):
+    """Ticks F1 of each that has had its review. F2 is ticked just before the checklist is rewritten for that."""
+    for pull in [pull for pull in waiting if pull.verdict]:
+        waiting.remove(pull)
+        if pull.verdict[0] == "Complete":
+            github.tick_just_before_a_write.append(pull)
+            github.tick(pull, "F1")
+
+
+def lost_ticks(github):
+    return [id_ for pull, id_ in github.ticked if f"· {id_} · dismissed" not in pull.checklist]
+
+
+def end_one(servers, endings):
+    """Every other one gets `kill -9`. The others get SIGTERM, and drain while their successor starts."""
+    victim = servers.pop(random.randrange(len(servers)))
+    if endings["kills"] <= endings["SIGTERMs"]:
+        victim.kill()
+        endings["kills"] += 1
+    else:
+        victim.process.terminate()
+        endings["SIGTERMs"] += 1
+    return victim
+
+
 def torment(github, pulls, servers, start_server):
-    """Opens the pull requests one by one, and kills servers until all have their verdict. Returns the kills."""
-    waiting, kills, kill_at = list(pulls), 0, math.inf
+    """Opens the pull requests one by one, and ends servers until all is done. Returns how many were ended, by kind."""
+    unopened = list(pulls)
+    unticked = pulls[2::TICK_EVERY]
+    endings = Counter(kills=0, SIGTERMs=0)
+    end_at = math.inf
     deadline = time.monotonic() + 300 + 2 * len(pulls)
-    while not all(pull.verdict for pull in pulls) and time.monotonic() < deadline:
-        if waiting:  # a delivery that fails is not sent again unless a server asks for it
-            github.deliver(waiting.pop(0).opened(), random.choice(servers).webhook)
+    while time.monotonic() < deadline:
+        tick_reviewed(github, unticked)
+        if all(pull.verdict for pull in pulls) and not unticked and not lost_ticks(github):
+            break
+        if unopened:  # a delivery that fails is not sent again unless a server asks for it
+            github.deliver(unopened.pop(0).opened(), random.choice(servers).webhook)
         time.sleep(SECONDS_BETWEEN_OPENINGS)
-        if kill_at == math.inf and servers[-1].is_up():
-            kill_at = time.monotonic() + random.uniform(*SECONDS_BETWEEN_KILLS)
-        elif time.monotonic() > kill_at:
-            victim = servers.pop(random.randrange(len(servers)))
-            victim.kill()
-            servers.append(start_server(victim.port))
-            github.hook_url, kills, kill_at = servers[-1].webhook, kills + 1, math.inf
-    return kills
+        if end_at == math.inf and servers[-1].is_up():
+            end_at = time.monotonic() + random.uniform(*SECONDS_BETWEEN_KILLS)
+        elif time.monotonic() > end_at:
+            servers.append(start_server(end_one(servers, endings).port))
+            github.hook_url = servers[-1].webhook
+            end_at = math.inf
+    return endings
 
 
 def cap_named(pull):
@@ -97,7 +145,7 @@ def cap_named(pull):
 
 
 def is_lost(pull):
-    is_whole = pull.verdict == ("Complete", "neutral") and pull.checklists and len(pull.threads) >= 2
+    is_whole = pull.verdict and pull.verdict[0] == "Complete" and pull.checklists and len(pull.threads) >= 2
     return not (is_whole or cap_named(pull))
 
 
@@ -149,12 +197,13 @@ def main(reviews, postgres, seed):
 
         servers, pulls = [start_server() for _ in range(1 + postgres)], open_pulls(github, reviews)
         processes.wait_for(lambda: all(server.is_up() for server in servers), 60)
-        kills = torment(github, pulls, servers, start_server)
+        endings = torment(github, pulls, servers, start_server)
 
         url = SecretStr(url.replace("postgres:", "postgresql+psycopg:"))
         database = Database(Settings.model_construct(data_dir=folder, database_url=url))
         failures = {
             "lost": sum(map(is_lost, pulls)),
+            "ticks lost": len(lost_ticks(github)),
             "posted twice": sum(map(posted_twice, pulls)),
             "finished calls paid twice": paid_twice(claude, database),
             "dollars over a cap": dollars_over(claude, pulls, repo_cap, day_cap),
@@ -162,7 +211,8 @@ def main(reviews, postgres, seed):
         charged = sum(call.cost_usd or 0 for call in database.read(calls.select()))
         figures = {
             "reviews": reviews,
-            "kills": kills,
+            **endings,
+            "ticks": len(github.ticked),
             "GitHub faults": github.injected,
             "failed deliveries": sum(attempt["status"] != "OK" for attempt in github.deliveries),
             **Counter(f"stopped by {cap}" for cap in map(cap_named, pulls) if cap),

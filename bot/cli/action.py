@@ -53,12 +53,14 @@ def _runtime() -> "ActionRuntime":
 
 def _report(handled: "Handled", status: str) -> None:
     from bot.cli.progress import say
+    from bot.pulls.checklist.render import dollars
 
     findings = len(handled.state.open_findings) if handled.state else 0
     summary = handled.report or f"Checkrein did not review: {handled.reason}."
     _append("GITHUB_OUTPUT", f"status={status}\nfindings={findings}\ncost-usd={handled.cost_usd:.4f}\n")
     _append("GITHUB_STEP_SUMMARY", f"{summary}\n")
-    say(f"Checkrein: {status}, {findings} open, ${handled.cost_usd:.2f}. {handled.reason}")
+    cost = dollars(handled.cost_usd, is_at_most=bool(handled.cost_usd and handled.run and handled.run.cost_is_at_most))
+    say(f"Checkrein: {status}, {findings} open, {cost}. {handled.reason}")
 
 
 def _append(variable: str, text: str) -> None:

@@ -63,6 +63,11 @@ class Conversation:
         return sum(turn.call.cost_usd or 0 for turn in self.turns)
 
     @property
+    def cost_is_at_most(self) -> bool:
+        """A call that got no reply, and may have been billed, is charged at its worst case."""
+        return any(turn.call.cost_usd and not turn.call.stop_reason for turn in self.turns)
+
+    @property
     def replies(self) -> int:
         return len([turn for turn in self.turns if turn.call.stop_reason])
 

@@ -45,6 +45,7 @@ def test_each_step_is_shown_with_its_amounts(any_site):
     assert "22,040 tokens in (18,000 from cache, 4,000 to cache) · 900 out · 6.0 s · $0.0500" in page
     expected = ("Turn 1 tool_use", "Thinking Some words", "read_file Error", "The tool's answer", "Turn 2 Failed")
     expected += ("an outage", "Turn 2 tool_use", "No result was sent", "Unverified", "Refuted Some words")
+    expected += ("Cost, at most", "at most $0.0500")
     assert [each for each in expected if each not in page] == []
     lines = [json.loads(line) for line in any_site.get("/reviews/1/trace.jsonl").text.splitlines()]
     assert [line["type"] for line in lines] == ["job", *["checkpoint"] * 3, *["call"] * 3]
