@@ -31,7 +31,7 @@ def test_diff_read_search_and_tracking_agree_on_marked_text(change_of, encoding)
         "1|-- 上月 Größe 上\n2|DELETE FROM orders;"
     )
     assert change.lines(change.blob_of(file.path)) == TEXT.split("\n")[:2]
-    assert not reader.quotable(file.path, "head").is_whole
+    assert not reader.quotable(file.path, "head").is_verbatim
 
 
 def test_a_new_encoding_alone_is_named_and_changes_no_line(change_of):

@@ -48,7 +48,8 @@ def test_a_hold_is_the_whole_allowance_and_is_settled_for_the_real_cost_once():
 
 
 def test_a_hold_that_was_never_settled_counts_as_spent_once():
-    assert forfeit_hold(State(spent_usd=2, held_usd=5)) == state(7) == forfeit_hold(state(7))
+    forfeited = forfeit_hold(State(spent_usd=2, held_usd=5))
+    assert forfeited == state(7).replace(spent_is_at_most=True) == forfeit_hold(forfeited)
 
 
 @pytest.mark.parametrize(("in_checklist", "in_ledger"), [(3, 2), (2, 3), (0, 3), (3, 0)])
