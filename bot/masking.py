@@ -42,10 +42,14 @@ class Masker:
         self._secrets = sorted(long_enough, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
+        return _URL_PASSWORD.sub(rf"\1{MASK}", self.keys_in(text))
+
+    def keys_in(self, text: str) -> str:
+        """Masks all but the passwords in URLs."""
         text = _KEY_SHAPES.sub(MASK, text)
         for secret in self._secrets:
             text = text.replace(secret, MASK)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+        return text
 
     def within(self, value: Any) -> Any:
         """A JSON value with each of its strings masked."""

@@ -72,7 +72,7 @@ def run(options: Options) -> gate.ExitCode:
         handled = reviews.not_reviewed(Ending.FAILED, f"The review could not be done: {error}.")
 
     assert handled.state and handled.run
-    _print(runtime.mask(_FORMATS[options.format_](handled.state, handled.run)))
+    _print(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
     return gate.exit_code_in_terminal(handled, fail_on_was_given=bool(options.fail_on))
 
 

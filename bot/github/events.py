@@ -101,11 +101,12 @@ def _review_thread(payload: Json) -> Json:
 
 def _check_run(payload: Json) -> Json | None:
     """Its tag names the pull request, since GitHub's own `pull_requests` is empty for a fork."""
-    tag = tag_of(payload["check_run"])
+    check_run = payload["check_run"]
+    tag = tag_of(check_run)
     if payload["action"] != "rerequested" or not tag:
         return None
     kind = "rerun" if tag.number else "merge_group"
-    return {"kind": kind, "number": tag.number, "head": payload["check_run"]["head_sha"]}
+    return {"kind": kind, "number": tag.number, "head": check_run["head_sha"], "check_run": check_run["id"]}
 
 
 def _check_suite(payload: Json) -> Json | None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from bot.pulls.checklist.reading import with_overwritten_edit
 from bot.pulls.commands.obey import obey
 from bot.pulls.decision import Decision
+from bot.pulls.repeats import was_run_again
 from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
@@ -32,7 +33,8 @@ def decide(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
         weighs_replies=_weighs_replies(request, snapshot, runtime),
         affects_check=decision.affects_check or request.kind in ("ticked", "replied"),
     )
-    if request.kind == "rerun" and pull.is_open and snapshot.may_command(request.sender):
+    is_rerun = request.kind == "rerun" and not was_run_again(request, snapshot.checks, state)
+    if is_rerun and pull.is_open and snapshot.may_command(request.sender):
         return replace(decision, review=ReviewRequest(mode="again"), stopped_at=None)
     asked_for = runtime.review_asked_for() or decision.review
     if asked_for:

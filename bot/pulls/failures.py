@@ -12,7 +12,7 @@ from bot.pulls.handled import Ending, Handled
 from bot.pulls.posts import check_reports
 from bot.pulls.publish import Publisher
 from bot.pulls.publish_checks import CheckPublisher
-from bot.pulls.request import Request
+from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot, read_snapshot
 from bot.pulls.triggers import Skip, is_settled, skip_reason, wants_review
@@ -75,7 +75,7 @@ def _give_up_review(snapshot: Snapshot, publisher: Publisher, runtime: Runtime, 
     run = run.replace(key=runtime.key, cost_usd=journal.spent(), cost_is_at_most=journal.spent() > 0)
     spent_usd = spent_so_far(state, journal.spent_on_pull() + journal.spent())
     publisher.checks.start()
-    return publisher.publish_run(state.replace(run=run, spent_usd=spent_usd))
+    return publisher.publish_run(state.replace(run=run, spent_usd=spent_usd), ReviewRequest())
 
 
 def decline(request: Request, forge: Forge, runtime: Runtime, reason: str) -> None:

@@ -57,4 +57,4 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
     if decision.stopped_at:
         work.watch.stop()
     reviewed = review_head(decision.review, state, work, publisher)
-    return publisher.publish_run(reviewed.state, reviewed.follow_up)
+    return publisher.publish_run(reviewed.state, decision.review, reviewed.follow_up)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
-from bot.pulls import runs
+from bot.pulls import repeats, runs
 from bot.pulls.checklist import markers, render
 from bot.pulls.checklist.stored import ChecklistComment
 from bot.pulls.checkpoints import POSTED, Posted
@@ -20,6 +20,7 @@ from bot.pulls.posts.announcement import Announcement
 from bot.pulls.posts.threads import thread_updates, why_it_is_open
 from bot.pulls.publish_checks import CheckPublisher
 from bot.pulls.pull import Comment, Thread
+from bot.pulls.request import ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
 from bot.pulls.triggers import Skip
@@ -40,7 +41,7 @@ class Publisher:
         self.checks = CheckPublisher(snapshot.checks, forge, runtime.key)
         earlier = runtime.journal.recall(POSTED)
         self.posts: list[Post] = earlier.posts if earlier else []
-        self._posts_at_last_read: int | None = None  # each post takes long enough for someone to tick meanwhile
+        self._is_reading_fresh = False  # each post takes long enough for someone to tick meanwhile
 
     def __enter__(self) -> Self:
         return self
@@ -51,10 +52,12 @@ class Publisher:
 
     # The three ways in which a request ends
 
-    def publish_run(self, state: State, follow_up: FollowUp | None = None) -> Handled:
+    def publish_run(self, state: State, asked: ReviewRequest, follow_up: FollowUp | None = None) -> Handled:
         """Posts the new findings, updates the threads, writes the checklist, and last concludes the check run."""
         state = self._attempt(self._refresh, state, "The pull request could not be read again")
-        state = runs.ended_after(self._checklist.pull.comments, state)
+        assert state.run
+        state = state.replace(run=state.run.replace(last_check_run=self.checks.latest.id if self.checks.latest else 0))
+        state = repeats.remember(state, asked, self._checklist.pull.comments)
         if self._checklist.pull.head != self._snapshot.head:
             state = runs.set_back(state, Setback.SUPERSEDED)
         else:
@@ -73,7 +76,11 @@ class Publisher:
     def publish_changes(self, state: State, decision: Decision, *, cost_usd: float) -> Handled:
         """Without a review: stores what people changed, and brings the check run into line with it."""
         if not self._snapshot.pull.is_locked:
-            state = self.save(self._update_threads(state))
+            try:
+                state = self.save(self._update_threads(state))
+            except ForgeError:
+                self._conclude_again(state)  # an untick must block even if it cannot be stored
+                raise
             if decision.affects_check or any(post.kind == CHECKLIST for post in self.posts):
                 self._conclude_again(state)
         if decision.skip:
@@ -113,20 +120,20 @@ class Publisher:
             self._forge.post_reply(self._snapshot.pull, thread, body, is_posted)
         else:
             self._forge.post_comment(self._snapshot.pull, body, is_posted)
-        self.posts.append(Post("answer", answer.text))
+        self._note(Post("answer", answer.text))
 
     def reply(self, thread: Thread, text: str, *, to: Comment, finding: Finding) -> None:
         """Says something in a finding's thread."""
         body = f"{markers.reply_marker(to, finding)}\n{text}"
         self._forge.post_reply(self._snapshot.pull, thread, body, lambda pull: markers.has_reply(pull, to))
-        self.posts.append(Post(f"answer on {finding.id}", text))
+        self._note(Post(f"answer on {finding.id}", text))
 
     def save(self, state: State) -> State:
         """Writes the checklist. Returns the state with whatever people did to the checklist meanwhile."""
-        was_just_read = self._posts_at_last_read == len(self.posts)
-        state, text = self._checklist.write(state) if was_just_read else self._checklist.refresh_and_write(state)
+        write = self._checklist.write if self._is_reading_fresh else self._checklist.refresh_and_write
+        state, text = write(state)
         if text:
-            self.posts.append(Post(CHECKLIST, text))
+            self._note(Post(CHECKLIST, text))
         return state
 
     @cached_property
@@ -135,7 +142,7 @@ class Publisher:
 
     def _refresh(self, state: State) -> State:
         state = self._checklist.refresh(state)
-        self._posts_at_last_read = len(self.posts)
+        self._is_reading_fresh = True
         return state
 
     def _announce(self, state: State) -> State:
@@ -151,11 +158,13 @@ class Publisher:
                 return state
             announcement = replace(announcement, most_inline=0)
             self._forge.post_review(pull, announcement.review, announcement.is_on)
-        self.posts += announcement.posts
+        self._note(*announcement.posts)
         self._keep_posts()
         return state
 
     def _update_threads(self, state: State) -> State:
+        if self._checklist.pull.head != self._snapshot.head:
+            return self._resolve_threads(state)  # the newer commit may fix what this one did not
         owed_a_reply = [finding for finding in state.open_findings if finding.is_reply_due]
         threads = markers.threads_by_finding(self._checklist.pull) if owed_a_reply else {}
         for finding in owed_a_reply:
@@ -177,7 +186,7 @@ class Publisher:
                 break
             state = state.with_finding(update.finding.replace(thread_resolved=update.is_resolved))
             done = "resolved" if update.is_resolved else "opened again"
-            self.posts.append(Post("thread", f"{update.finding.id} {done}"))
+            self._note(Post("thread", f"{update.finding.id} {done}"))
         return state
 
     def _conclude_again(self, state: State) -> None:
@@ -206,8 +215,12 @@ class Publisher:
             state = state.replace(run=runs.with_notes(state.run, *notes))
             return runs.set_back(state, setback) if setback else state
 
+    def _note(self, *posts: Post) -> None:
+        self.posts += posts
+        self._is_reading_fresh = False
+
     def _note_check_run(self, report: CheckReport) -> None:
-        self.posts.append(Post("check run", f"{report.title} ({report.conclusion})"))
+        self._note(Post("check run", f"{report.title} ({report.conclusion})"))
 
     def _keep_posts(self) -> None:
         if self.posts:

@@ -28,7 +28,7 @@ Kind = Literal[
 class ChangedBox(BaseModel):
     id: str  # the finding's
     is_ticked: bool
-    upheld_at: Sha  # the finding's, in the checklist that was edited
+    survived_rewrite_at: Sha | None  # the finding's, in the checklist that was edited
 
 
 class BoxEdit(BaseModel):
@@ -55,6 +55,7 @@ class Request(BaseModel):
     label: Text = ""  # that was removed
     comment: Comment | None = None  # that holds a command
     box_edit: BoxEdit | None = None
+    check_run: Id | None = None  # that someone wants run again
     happened_at: Moment | None = None  # for an event of the pull request itself
 
     # For a review that is continued:
@@ -82,6 +83,6 @@ class ReviewRequest(BaseModel):
     focus: str = ""
 
     @property
-    def digest(self) -> str | None:
-        """Tells a repeated command from another. None for a review that no command asked for."""
-        return None if self.mode == "new" else digest(self.mode, self.focus)
+    def digest(self) -> str:
+        """Tells a repeated command from another."""
+        return digest(self.mode, self.focus)

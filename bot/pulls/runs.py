@@ -1,10 +1,7 @@
 """The record of a run, as the state keeps it. Each status in it comes from the gate."""
 
-from collections.abc import Sequence
-
 from bot.pulls import gate
 from bot.pulls.handled import Ending
-from bot.pulls.pull import Comment
 from bot.review.report import Review
 from bot.review.state import MAX_SENTENCE, Run, State, Tally
 
@@ -15,12 +12,6 @@ def run_of(review: Review) -> Run:
 
 def run_without_review(ending: Ending, tally: Tally, note: str) -> Run:
     return with_notes(Run(status=gate.status_without_review(ending), **dict(tally)), note)
-
-
-def ended_after(comments: Sequence[Comment], state: State) -> State:
-    """Notes which comments were written before the run ended, so that a `/review` among them joins it."""
-    assert state.run
-    return state.replace(run=state.run.replace(last_comment=max((comment.id for comment in comments), default=0)))
 
 
 def set_back(state: State, setback: gate.Setback) -> State:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from bot.agent import Event
+from bot.agent import Event, Outcome
 from bot.review.assignment import Assignment
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
@@ -59,6 +59,9 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     state = recheck_fixed(state, plan, verifier)
 
     state = lifecycle.admit(state, [earlier.upheld, *(result.upheld for result in results)], plan.change)
+    unfinished = {path for result in results if result.outcome != Outcome.DONE for path in result.part.paths}
+    state = lifecycle.with_upheld_lines(state, plan.change, unreviewed=unfinished)
+
     refuted = earlier.refuted + [finding for result in results for finding in result.refuted]
     return report(state, plan=plan, results=results, refuted=refuted, reviewer=reviewer)
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent import Outcome
+from bot.code.change import Change
 from bot.masking import one_line
-from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, worst_first
+from bot.review.findings.impact import fix_is_gone
 from bot.review.limits import Limits
 from bot.review.planning.coverage import TOO_MUCH_AT_ONCE, coverage_after
 from bot.review.planning.plan import Plan
@@ -32,8 +33,7 @@ def report(
     state: State, *, plan: Plan, results: Sequence[PartResult], refuted: Sequence[Finding], reviewer: Reviewer
 ) -> Review:
     change = plan.change
-    gaps = _gaps(plan, results, reviewer.limits)
-    state = lifecycle.with_upheld_lines(state, change, unreviewed=gaps)
+    gaps = _unjudged_reverts(state, change) | _gaps(plan, results, reviewer.limits)
     is_all_reviewed = plan.scope.everything and not gaps and not change.unlisted
     state = state.replace(
         coverage=coverage_after(state.coverage, change, plan.scope, results),
@@ -74,6 +74,15 @@ def _gaps(plan: Plan, results: Sequence[PartResult], limits: Limits) -> dict[str
         for path in result.part.paths:
             gaps.setdefault(path, reason)
     return gaps
+
+
+def _unjudged_reverts(state: State, change: Change) -> dict[str, str]:
+    """Without a verdict the finding stays fixed, so the review must not pass for complete."""
+    return {
+        finding.place.path: f"the fix of {finding.id} was taken back, and the second look came to no verdict on that"
+        for finding in state.findings
+        if finding.recheck_due and fix_is_gone(finding, change)
+    }
 
 
 def _summary(plan: Plan, results: Sequence[PartResult], reviewer: Reviewer) -> str:

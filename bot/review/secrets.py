@@ -6,22 +6,29 @@ it. The model can repeat only what it was shown, so all of that is looked throug
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bot.masking import MASK, Masker
 
+SHORTEST_URL_PASSWORD = 10  # a shorter one, such as `postgres`, is masked only within a URL
 LEAST_SWITCHES = 5  # between letters and digits; a name such as `X509Certificate2` has fewer
-_ABOUT_A_SECRET = re.compile(r"key|secret|token|passw|pwd|passphrase|credential|auth|bearer|signature|dsn", re.I)
+_ABOUT_A_SECRET = re.compile(r"key|secret|token|pass|pwd|credential|auth|bearer|signature|dsn|://", re.IGNORECASE)
+_ABOUT_A_LEAK = re.compile(r"hard.?cod|commit|leak|expos|plain.?text|clear.?text|checked in|in the (source|repo)", re.I)
 _ASSIGNMENT = re.compile(
     r"""
-    (?: (?P<password>secret|secret[_-]?key|password|passwd|pwd|passphrase) | key | token )
-    ["']? \s{0,20} (?::=|=>|[:=]) \s{0,20}
-    (?: ["'] (?P<quoted>[^"'\s]{8,200}) ["'] | (?P<bare>[\w!#%&*+/=@^-]{8,200}) \s*$ )
+    (?: (?P<password>secret|secret[_-]?key|password|passwd|pwd|passphrase|(?<![a-z])pass) | key | token )
+    ["']? (?: :\ ?(?:str|string)\b )? \s{0,20} (?::=|=>|[:=]) \s{0,20}
+    (?: ["'] (?P<quoted>[^"'\s]{8,200}) ["'] | (?P<bare>[\w!#%&*+/=@^$-]{8,200}) \s*$ )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_VALUE = re.compile(
+    r"""[:=(,] \s{0,20} (?: ["'] ([^"'\n]{6,200}) ["'] (?!\s*:) | ([^\s"'().\[]{6,200}) \s*$ )""", re.X | re.M
+)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@")
 _VARIABLE = re.compile(r"[A-Za-z_]+")
-_PLACEHOLDER = re.compile(r"[A-Z_]+|.*[${<].*")  # the name of the variable that holds it, or a template
+# The name of the variable that holds it, a template, or a stand-in such as "password".
+_PLACEHOLDER = re.compile(r"[A-Z_]+|\$\w+|.*[{<].*|(?i:[a-z_-]*(?:password|secret|token)[a-z_-]*)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{16}")  # a name that long has underscores or dashes
 _WORD = re.compile(r"[\w+-]{12,}={0,2}", re.ASCII)
 _SWITCH = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
@@ -33,30 +40,44 @@ class SecretKeeper:
     def __init__(self, mask: Masker) -> None:
         self._mask = mask
         self._lock = threading.Lock()
-        self._secrets: set[str] = set()
+        self._masks: dict[str, str] = {}  # what takes the place of each secret
 
     def __call__(self, text: str) -> str:
+        """A password in a URL is masked only if it was shown, since the model makes up such URLs as examples."""
         with self._lock:
-            repeated = [secret for secret in self._secrets if secret in text]
+            repeated = [secret for secret in self._masks if secret in text]
         for secret in sorted(repeated, key=len, reverse=True):
-            text = text.replace(secret, MASK)
-        return self._mask(text)
+            text = text.replace(secret, self._masks[secret])
+        return self._mask.keys_in(text)
 
     def look_through(self, shown: str) -> None:
         """Notes the keys and passwords in a text that the model is shown."""
-        found = [secret for line in shown.split("\n") if _ABOUT_A_SECRET.search(line) for secret in _secrets_in(line)]
+        lines = [line for line in shown.split("\n") if _ABOUT_A_SECRET.search(line)]
+        self._note(secret for line in lines for secret in _secrets_in(line))
         with self._lock:
-            self._secrets.update(found)
+            for line in lines:
+                self._masks |= {f":{password}@": f":{MASK}@" for password in _URL_PASSWORD.findall(line)}
 
     def look_through_quote(self, quote: str, finding: str) -> None:
         """The code may give no hint of what a value is, and the finding then does."""
-        if _ABOUT_A_SECRET.search(finding):
-            with self._lock:
-                self._secrets.update(_random_words(quote))
+        if not _ABOUT_A_SECRET.search(finding):
+            return
+        self._note(_random_words(quote))
+        if _ABOUT_A_LEAK.search(finding):
+            values = (quoted or bare for quoted, bare in _VALUE.findall(quote))
+            self._note(value for value in values if not _PLACEHOLDER.fullmatch(value) and "://" not in value)
+
+    def _note(self, secrets: Iterable[str]) -> None:
+        masks = dict.fromkeys(secrets, MASK)
+        with self._lock:
+            self._masks |= masks
 
 
 def _secrets_in(line: str) -> Iterator[str]:
     yield from _random_words(line)
+    for password in _URL_PASSWORD.findall(line):
+        if len(password) >= SHORTEST_URL_PASSWORD and not _PLACEHOLDER.fullmatch(password):
+            yield password
     for found in _ASSIGNMENT.finditer(line):
         value = found["quoted"] or found["bare"]
         only_names_it = _PLACEHOLDER.fullmatch(value) or (found["bare"] and _VARIABLE.fullmatch(value))

@@ -66,13 +66,20 @@ class Run(Tally):
     key: str = Field("", max_length=200)  # of the job that made it
     base_branch: str = Field("", max_length=1000)
     config_unsafe: bool = False  # what the config meant for `fail_on` was unknown
-    asked_for: Digest | None = None  # of the mode and the focus, if a command asked for it
-    last_comment: NonNegativeInt = 0  # the id of the newest comment that was written before it ended
+    last_check_run: NonNegativeInt = 0  # the id of the newest of ours when it ended
 
     @property
     def can_go_on(self) -> bool:
         """It left work undone, and nobody asked for that."""
         return self.status in ("partial", "failed")
+
+
+class PaidReview(Record):
+    """One of the last reviews. A `/review` that was written before it ended joins it."""
+
+    head: Sha
+    asked_for: Digest  # of its mode and its focus
+    last_comment: NonNegativeInt  # the id of the newest comment when it ended
 
 
 class State(Record):
@@ -90,6 +97,7 @@ class State(Record):
     last_command: NonNegativeInt = 0  # the id of the newest comment that has been acted on
     coverage: Coverage = Coverage()
     run: Run | None = None
+    recent_reviews: list[PaidReview] = []
 
     @property
     def open_findings(self) -> list[Finding]:

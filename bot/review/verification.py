@@ -10,7 +10,7 @@ from bot.concurrency import parallel_map
 from bot.review.claims import batches_of, batches_of_claims
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, Verdict, worst_first
-from bot.review.findings.impact import could_affect, fix_was_reverted
+from bot.review.findings.impact import could_affect, fix_may_be_reverted, is_edited_beside
 from bot.review.planning.plan import Plan
 from bot.review.roles.verifier import Claim, Pushed, Verifier
 from bot.review.state import State
@@ -80,7 +80,7 @@ def recheck_fixed(state: State, plan: Plan, verifier: Verifier) -> State:
     """Asks of each fixed finding whose fix a push took back whether it holds again."""
     change = plan.change
     waiting = [finding for finding in state.findings if plan.scope.hunks or finding.recheck_due]
-    reverted = [finding for finding in waiting if fix_was_reverted(finding, change)]
+    reverted = [finding for finding in waiting if fix_may_be_reverted(finding, change)]
     conversations = batches_of_claims("reverted", reverted, [], verifier.reviewer.journal)
     return state.with_findings(
         lifecycle.after_revert(finding, verdict, change.head) for finding, verdict in _verdicts(conversations, verifier)
@@ -100,10 +100,12 @@ def _rechecked(recheck: _Recheck, verifier: Verifier) -> list[Finding]:
     claims = [Claim(finding.id, finding) for finding in recheck.findings]
     rulings = verifier.check(f"recheck-{claims[0].id}", claims, recheck.pushed)
     was_cut_short = rulings.result.outcome not in (Outcome.DONE, Outcome.REFUSED)
+    head = verifier.reader.change.head
     findings = []
     for finding in recheck.findings:
         if verdict := rulings.verdicts.get(finding.id):
-            findings.append(lifecycle.after_push(finding, verdict, verifier.reader.change.head))
+            beside = is_edited_beside(finding.place, recheck.pushed)
+            findings.append(lifecycle.after_push(finding, verdict, head, was_edited_beside=beside))
         else:
             findings.append(lifecycle.without_verdict(finding, was_cut_short=was_cut_short))
     return findings

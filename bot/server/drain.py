@@ -13,7 +13,7 @@ class Draining(BaseException):
 
 
 class Drain:
-    """Once it has begun, each job stops before its next model call or write."""
+    """Once it has begun, each job stops before its next model call. One that is posting goes on to its end."""
 
     def __init__(self) -> None:
         self.has_begun = False

@@ -98,11 +98,15 @@ class StoredJournal(Journal):
             raise DatabaseAway("the database is not available") from error
 
     def news(self) -> News:
-        """Raises `JobInterrupted` if the lease is lost, so it is also asked before each write to GitHub."""
+        """Raises `JobInterrupted` if the lease is lost."""
         owner, stop, last_move = self._read(_NEWS, job=self._job.id)
         if owner != self._job.owner:
             raise JobInterrupted("another worker has taken the job over")
         return News(bool(stop), last_move)
+
+    def make_sure_of_the_lease(self) -> None:
+        """Raises `JobInterrupted` if another worker has the job."""
+        self.news()
 
     def load(self, key: str) -> Any:
         return self._kept.get(key)

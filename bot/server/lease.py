@@ -54,6 +54,7 @@ class Lease:
         self._jobs.disown(self._worker_id, crashed=False)
         with self._row_lock, self._database.write() as connection:
             if after:
+                # The lease ends `_seconds` after the last beat, so that beat is dated to fit.
                 last_beat = self._database.clock + after - self._seconds
                 connection.execute(workers.update().where(own_row).values(seen_at=last_beat))
             else:

@@ -73,7 +73,8 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
         return journal.news()
 
     def before_write() -> None:
-        read_news()
+        """A drain lets a job finish posting: left half-way, it could not know whether its last write will land."""
+        journal.make_sure_of_the_lease()
         drain.note_write(job.id)
 
     if job.crashes > CRASHES_TO_FALL_SILENT:

@@ -103,6 +103,7 @@ class Worker:
 
     def _run_job(self, job_id: int, services: Services) -> None:
         with self._drain.running(job_id):
+            # A job that reaches a draining worker stays unclaimed, and the next worker queues it again.
             job = None if self._leaving.is_set() else self._jobs.claim(job_id, self._id)
             if not job:
                 return

@@ -39,7 +39,9 @@ def review(target: Target, runtime: TerminalRuntime) -> Handled:
         state = State()
         note = "Nothing has changed, so there is nothing to review."
         run = runs.run_without_review(ending, Tally(head=NO_OBJECT), note)
-    run = runs.with_notes(run, *target.notes, *config_file.problems).replace(config_unsafe=config_file.unsafe)
+    run = runs.with_notes(run, *target.notes, *map(runtime.mask, config_file.problems)).replace(
+        config_unsafe=config_file.unsafe
+    )
     state = lifecycle.announce(state.replace(run=run))
     return Handled(ending, state=state, run=run, fail_on=config.fail_on, cost_usd=run.cost_usd)
 

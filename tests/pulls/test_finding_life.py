@@ -177,6 +177,81 @@ def test_a_closing_made_while_the_push_is_reviewed_is_a_claim_too(run, pr, claud
     assert (remarks(pr, " "), len(replies(pr)), pr.verdict[1]) == (["F1"], 1, "failure")
 
 
+def test_a_second_push_does_not_lose_another_bug_on_a_rewritten_line(run, pr, claude):
+    pushes = []
+    claude.script = Meanwhile(lambda: pushes.append(pr.push({"README.md": "# The store\n"})))
+    claude.script.bugs = [RUN_AS_CODE]
+    run(pr.push(REWRITTEN))
+    run(pushes[0])
+    assert remarks(pr, " ") == ["F1", "F2"]
+
+
+@pytest.mark.parametrize("how", CLOSINGS)
+def test_a_second_push_does_not_turn_a_failed_fix_into_a_dismissal(run, pr, claude, how):
+    events = []
+    claude.script = Meanwhile(lambda: events.extend([CLOSINGS[how](pr), pr.push({"README.md": "# The store\n"})]))
+    run(pr.push(STILL_WRONG))
+    for event in events:
+        run(event)
+    assert (remarks(pr, " "), len(replies(pr)), pr.verdict[1]) == (["F1"], 1, "failure")
+
+
+@pytest.mark.parametrize("attempt", [f"count = abs(count)\n    {WRONG}", f" {WRONG}"], ids=["guard", "indented"])
+def test_a_suggestion_that_keeps_the_line_and_fails_is_no_dismissal(run, pr, claude, attempt):
+    claude.script = Reviewing([])
+    for event in [pr.push({STOCK: BROKEN[STOCK].replace(WRONG, attempt)}), pr.resolve(pr.threads[0])]:
+        run(event)
+    assert (remarks(pr, " "), len(replies(pr))) == (["F1"], 1)
+
+
+def test_a_rewrite_that_does_not_fix_it_gets_one_reply_and_a_closing_after_that_dismisses(run, pr):
+    run(pr.push(STILL_WRONG))
+    run(pr.push(NOISY))
+    run(pr.resolve(pr.threads[0]))
+    assert len(replies(pr)) == 1 and remarks(pr, "x")[0].startswith("F1 · dismissed")
+
+
+def test_a_revert_without_a_verdict_leaves_the_review_incomplete(run, pr, claude):
+    claude.script = fixing()
+    run(pr.push(MENDED))
+    claude.script = without_verifier(Reviewing([]))
+    run(pr.push(BROKEN))
+    assert pr.verdict == ("Partial", "failure") and "the fix of F1 was taken back" in pr.checklist
+
+
+def test_the_same_words_with_no_verdict_are_not_hidden_behind_a_dismissal(run, pr, claude):
+    run(pr.comment("/review dismiss F1"))
+    claude.script = without_verifier(Reviewing([REWORDED | {"risk": LAST_ITEM["risk"]}]))
+    run(pr.push(STILL_WRONG))
+    assert remarks(pr, " ") == ["F2 · unverified"]
+
+
+def test_a_run_that_could_not_post_is_not_concluded_again_as_the_one_before_it(run, pr, forge, claude):
+    claude.script = Reviewing([LAST_ITEM | {"risk": "Worse", "severity": "critical"}])
+    forge.fail(["edit_comment", "post_review"], ForgeError("access is denied"), times=9)
+    run(pr.comment("/review full"))
+    forge.mend()
+    run(pr.tick("F1"))
+    assert pr.verdict == ("Failed", "failure")
+
+
+def test_an_untick_blocks_even_if_it_cannot_be_stored(run, pr, forge):
+    run(pr.tick("F1"))
+    forge.fail("edit_comment", ForgeError("access is denied"))
+    with pytest.raises(ForgeError):
+        run(pr.tick("F1", box=" "))
+    assert pr.verdict[1] == "failure"
+
+
+def test_an_untick_blocks_a_head_that_was_exempt(run, pr):
+    run(pr.tick("F1"))
+    pr.author = "renovate[bot]"
+    run(pr.push(NOISY))
+    assert pr.verdict == ("Skipped", "skipped")
+    run(pr.tick("F1", box=" "))
+    assert pr.verdict == ("Skipped", "action_required")
+
+
 def test_a_closing_that_is_judged_before_the_push_hides_no_other_bug_on_its_line(run, pr, claude):
     claude.script = Reviewing([RUN_AS_CODE])
     for event in reversed([pr.push(REWRITTEN), pr.resolve(pr.threads[0])]):

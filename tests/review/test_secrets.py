@@ -21,6 +21,10 @@ MIXED = "Zx81Cv72" * 3
         ('API_TOKEN = "abcdefghijklmnop12345678"', "abcdefghijklmnop12345678"),
         ('"password": "correct-horse-battery"', "correct-horse-battery"),
         ("DB_PASSWORD=hunter2hunter", "hunter2hunter"),
+        ('PASSWORD = "Pa$$w0rd!2024"', "Pa$$w0rd!2024"),
+        ('password: str = "Summer2024!x"', "Summer2024!x"),
+        ('DB_PASS = "Summer2024!x"', "Summer2024!x"),
+        ("url = postgres://app:correcthorsebattery@db/x", "correcthorsebattery"),
     ],
 )
 def test_a_key_that_the_model_was_shown_is_masked(line, secret):
@@ -34,6 +38,7 @@ def test_a_key_that_the_model_was_shown_is_masked(line, secret):
     [
         ('cache_key = "user_profile_settings"', "user_profile_settings"),
         ("password = form_password", "form_password"),
+        ('password = "password"', "password"),
         ('password: "${DB_PASSWORD}"', "${DB_PASSWORD}"),
         ('secret = "GITHUB_WEBHOOK_SECRET"', "GITHUB_WEBHOOK_SECRET"),
         ("key = pbkdf2_hmac_sha256(password)", "pbkdf2_hmac_sha256"),
@@ -61,3 +66,18 @@ def test_nothing_that_the_model_writes_about_a_key_repeats_it(reviewed, claude, 
     claude.script = script
     state = reviewed({}, {"a.py": f"{line}\n"})
     assert len(state.findings) == 1 and HEX not in state.model_dump_json()
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "two words", "abcd-efgh-ijkl-mnop-qrst"])
+@pytest.mark.parametrize("line", ['login(user, "{}")', "password: '{}'"])
+def test_any_value_that_a_finding_calls_a_leaked_secret_is_masked(line, secret):
+    keeper = SecretKeeper(Masker())
+    keeper.look_through_quote(line.format(secret), "A password is hard-coded")
+    assert keeper(f"It is {secret}.") == "It is [masked]."
+
+
+def test_a_made_up_url_stays_readable_and_a_real_one_does_not():
+    keeper = SecretKeeper(Masker())
+    keeper.look_through("+1|DB = 'postgres://app:abc@db/x'")
+    said = keeper("For https://user:secret@host it fails, and for postgres://app:abc@db/x too.")
+    assert said == "For https://user:secret@host it fails, and for postgres://app:[masked]@db/x too."

@@ -25,7 +25,7 @@ def ticks(body: str) -> dict[str, bool]:
 def changed_boxes(shown: State, boxes: dict[str, bool]) -> list[ChangedBox]:
     """The boxes that are not as we wrote them for this state."""
     return [
-        ChangedBox(id=finding.id, is_ticked=boxes[finding.id], upheld_at=finding.upheld_at)
+        ChangedBox(id=finding.id, is_ticked=boxes[finding.id], survived_rewrite_at=finding.survived_rewrite_at)
         for finding in shown.findings
         if finding.announced and finding.id in boxes and boxes[finding.id] == (finding.status == "open")
     ]
@@ -44,7 +44,7 @@ def edit_between(comment_id: int, before: str, after: str) -> BoxEdit | None:
     for id_, is_ticked in ticks(after).items():
         finding = shown.finding(id_)
         if finding and is_ticked != boxes_before.get(id_, is_ticked):
-            boxes.append(ChangedBox(id=id_, is_ticked=is_ticked, upheld_at=finding.upheld_at))
+            boxes.append(ChangedBox(id=id_, is_ticked=is_ticked, survived_rewrite_at=finding.survived_rewrite_at))
     return BoxEdit(comment_id=comment_id, revision=shown.revision, boxes=boxes)
 
 
@@ -57,7 +57,7 @@ def after_edit(state: State, edit: BoxEdit, editor: str | None, may_close: MayCl
         if not box.is_ticked:
             state = state.with_finding(lifecycle.untick(finding).replace(box=change))
         elif may_close(editor, finding):
-            closing = Closing(by=editor, through="tick", upheld_at=box.upheld_at)
+            closing = Closing(by=editor, through="tick", survived_rewrite_at=box.survived_rewrite_at)
             state = state.with_finding(lifecycle.close(finding, closing).replace(box=change))
     return state
 

@@ -31,8 +31,8 @@ def merge(ours: State, before: State, now: Saved) -> State:
 
 
 def _merged(ours: Finding, before: Finding | None, theirs: Finding, *, is_intact: bool) -> Finding:
-    if not before:  # an earlier try of this job posted it, as a plain open finding
-        before = lifecycle.untick(theirs).replace(box=None, thread_resolved=False)
+    if not before:  # an earlier try of this job posted it
+        before = lifecycle.as_first_posted(theirs)
     if theirs.status != before.status and (is_intact or theirs.status == "dismissed"):
         ours = lifecycle.adopt_status(ours, theirs)
     if theirs.closing and theirs.closing != before.closing:

@@ -66,7 +66,8 @@ def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayCl
         return lifecycle.restore(finding, "fixed") if was_rebuilt else finding
     if not may_close(thread.resolver, finding):
         return finding
-    return lifecycle.close(finding, Closing(by=thread.resolver, through="thread", upheld_at=finding.upheld_at))
+    closing = Closing(by=thread.resolver, through="thread", survived_rewrite_at=finding.survived_rewrite_at)
+    return lifecycle.close(finding, closing)
 
 
 def _with_announced_findings(state: State, pull: Pull) -> State:

@@ -8,6 +8,7 @@ from bot.pulls import gate
 from bot.pulls.commands.parse import Command, commands_in
 from bot.pulls.decision import Answer, Decision, Question
 from bot.pulls.pull import Comment
+from bot.pulls.repeats import joins_a_review
 from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
@@ -107,19 +108,9 @@ def _focus(given: Given, decision: Decision) -> Decision:
 def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Decision:
     if not given.snapshot.pull.is_open:
         return _answered(given, decision, "This pull request is closed, so it is not reviewed.")
-    if _was_under_way(review, given, decision.state):
+    if joins_a_review(review, given.comment, given.snapshot.head, decision.state):
         return decision
     return replace(decision, review=review, stopped_at=None)
-
-
-def _was_under_way(review: ReviewRequest, given: Given, state: State) -> bool:
-    """A command joins the review that was waiting or running when it was written, if that did what it asks."""
-    run = state.run_at(given.snapshot.head)
-    if not run or given.comment.id > run.last_comment or run.status in ("stopped", "superseded"):
-        return False
-    if not run.turns:  # it cost nothing, so neither does it count as an answer
-        return False
-    return review.mode == "again" or review.digest == run.asked_for
 
 
 def _ask(given: Given, decision: Decision) -> Decision:

@@ -43,11 +43,16 @@ def renewed_report(latest: CheckRun, state: State, snapshot: Snapshot) -> CheckR
     """After a dismissal or an acceptance, the head's newest check run is concluded again, under the status it had."""
     run = state.run_at(snapshot.head)
     was_skipped = _was_skipped(latest, state)
-    if run and not was_skipped:
+    is_later_than_the_run = run is not None and 0 < run.last_check_run < latest.id  # and so could record nothing
+    if run and not was_skipped and not is_later_than_the_run:
         return review_report(run.status, state, snapshot)
-    if state.accepted_head == snapshot.head:
+    if state.accepted_head == snapshot.head or (run and not was_skipped):
         status = gate.status_without_review(Ending.SKIPPED if was_skipped else Ending.FAILED)
         return review_report(status, state, snapshot)
+    if latest.conclusion == "skipped":
+        return CheckReport(
+            latest.title, latest.summary, gate.conclusion_when_exempt(state, snapshot.head, snapshot.policy)
+        )
     return None
 
 

@@ -50,7 +50,7 @@ def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: P
         journal.keep(FINISHED, finished)
 
     assert finished.state.run
-    state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key, asked_for=asked.digest))
+    state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key))
     if snapshot.started:  # people have had time to tick since the first try
         state = merge(state, snapshot.started.baseline, snapshot.saved)
     return Reviewed(state, _follow_up(finished, asked, work))

@@ -79,7 +79,7 @@ class Closing(Record):
 
     by: Login | None
     through: Means
-    upheld_at: Sha  # the finding's, as that person saw it
+    survived_rewrite_at: Sha | None = None  # the finding's, as that person saw it
 
 
 class BoxChange(Record):
@@ -103,7 +103,7 @@ class Finding(Record):
     evidence: str = Field("", max_length=MAX_REASON)  # the verifier's, or a person's reason for dismissing it
     same_as: str | None = Field(None, max_length=10)  # only a report has it
     upheld_at: Sha
-    survived_rewrite: bool = False  # it was upheld there although its lines had been rewritten
+    survived_rewrite_at: Sha | None = None  # the last head that rewrote its lines and did not fix it
     recheck_due: bool = False  # the verifier was to look at it again, and gave no verdict
 
     # What became of it.
@@ -112,7 +112,7 @@ class Finding(Record):
     closing: Closing | None = None
     dismissed_by: Login | None = None
     dismissed_through: Means | None = None
-    is_reply_due: bool = False  # someone took it for fixed, and has yet to be told why it is open
+    is_reply_due: bool = False  # it may be taken for fixed, and its thread has yet to hear why it is open
 
     # What was last seen on the pull request, so that only a change counts.
     thread_resolved: bool = False
@@ -136,10 +136,11 @@ class Finding(Record):
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    def rank(finding: Finding) -> tuple[int, str, int, int]:
-        return SEVERITIES.index(finding.severity), finding.place.path, finding.place.line, finding.number
+    return sorted(findings, key=rank_of)
 
-    return sorted(findings, key=rank)
+
+def rank_of(finding: Finding) -> tuple[int, str, int, int]:
+    return SEVERITIES.index(finding.severity), finding.place.path, finding.place.line, finding.number
 
 
 def squeezed(line: str) -> str:

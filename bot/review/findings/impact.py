@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from bot.code.change import Change
-from bot.code.diff import Hunk
+from bot.code.diff import Hunk, added_lines
 from bot.code.shown import is_too_large
 from bot.code.skipping import is_code
-from bot.review.findings.finding import Finding, Place, code_digest
+from bot.review.findings.finding import Finding, Fix, Place, code_digest
 
 LINES_ABOVE = 200  # in which the enclosing function and class are looked for
 LINES_OF_IMPORTS = 100
@@ -54,14 +54,32 @@ def _names_in(hunks: Sequence[Hunk]) -> set[str]:
     return {name for hunk in hunks for name in _NAME.findall(f"{hunk.heading} {hunk.body}")}
 
 
-def fix_was_reverted(finding: Finding, change: Change) -> bool:
-    """The flagged code stands as it did, and the line that fixed it no longer does."""
+def is_edited_beside(place: Place, pushed: Mapping[str, Sequence[Hunk]]) -> bool:
+    """Whether the push added a line among the place's lines, or directly above or below them."""
+    beside = range(place.line - 1, place.end_line + 2)
+    return place.side == "head" and not added_lines(pushed.get(place.path, [])).isdisjoint(beside)
+
+
+def fix_may_be_reverted(finding: Finding, change: Change) -> bool:
+    """The flagged code stands as it did, and the line that fixed it now stands more or less often."""
     fix = finding.fix
     if not fix or finding.place.is_rewritten or fix.commit == change.head:
         return False
+    return _times_now(fix, change) != fix.times
+
+
+def fix_is_gone(finding: Finding, change: Change) -> bool:
+    """As `fix_may_be_reverted`, but not if the fix was only copied to another place."""
+    fix = finding.fix
+    if not fix or not fix_may_be_reverted(finding, change):
+        return False
+    return fix.times == 0 or _times_now(fix, change) < fix.times
+
+
+def _times_now(fix: Fix, change: Change) -> int:
     entry = change.entry(change.renames.get(fix.path, fix.path))
     lines = change.lines(entry.blob) if entry and not is_too_large(fix.path, entry) else []
-    return times_in(lines, fix.code) != fix.times
+    return times_in(lines, fix.code)
 
 
 def times_in(lines: Sequence[str], code: str) -> int:

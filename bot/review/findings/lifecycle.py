@@ -38,7 +38,7 @@ from bot.review.findings.finding import (
     Means,
     Verdict,
     code_digest,
-    worst_first,
+    rank_of,
 )
 from bot.review.state import State
 
@@ -73,24 +73,31 @@ def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Chan
 
     Two reports of one conversation are two defects, even on one line. The same line from another is a repeat.
     """
-    origin_of = {id(report): index for index, reports in enumerate(conversations) for report in reports}
-    admitted_from: dict[int, int] = {}  # the conversation of each new finding, by its number
-    for report in worst_first(report for reports in conversations for report in reports):
-        origin = origin_of[id(report)]
+    ranked = [(report, index) for index, reports in enumerate(conversations) for report in reports]
+    ranked.sort(key=lambda pair: rank_of(pair[0]))
+    earlier = {finding.number for finding in state.findings}
+    admitted: list[set[int]] = [set() for _ in conversations]  # the numbers of each conversation's new findings
+    for report, conversation in ranked:
         twin = next((known for known in state.findings if _is_same_defect(report, known)), None)
-        others = [known for known in state.findings if admitted_from.get(known.number) != origin]
         if twin and not _outgrows(report, twin):
             state = state.with_finding(_reported_again(twin, report, change.head))
-        elif not any(repeats(report, known) for known in others):
+            continue
+        was_held_back = report.number > 0  # and so was told apart from the earlier findings already
+        distinct = admitted[conversation] | earlier if was_held_back else admitted[conversation]
+        if not any(repeats(report, known) for known in state.findings if known.number not in distinct):
             new = _numbered(report, state.last_number + 1, change)
             state = state.replace(findings=[*state.findings, new], last_number=new.number)
-            admitted_from[new.number] = origin
+            admitted[conversation].add(new.number)
     return state
 
 
 def _is_same_defect(report: Finding, known: Finding) -> bool:
-    is_word_for_word = report.risk == known.risk and report.place.overlaps(known.place)
-    return is_word_for_word or report.same_as == known.id
+    """The verifier says so, or the words are the same. Words alone never hide a report behind a closed finding."""
+    if report.same_as == known.id:
+        return True
+    if known.status in ("dismissed", "withdrawn") and not report.evidence:
+        return False
+    return report.risk == known.risk and report.place.overlaps(known.place)
 
 
 def _outgrows(report: Finding, twin: Finding) -> bool:
@@ -136,8 +143,9 @@ def take_held_back(state: State) -> tuple[State, list[Finding]]:
     """
     announced = [finding for finding in state.findings if finding.announced]
     held_back = [finding for finding in state.findings if not finding.announced]
-    before_held_back = min([state.last_number, *(finding.number - 1 for finding in held_back)])
-    last_number = max([before_held_back, *(finding.number for finding in announced)])
+    # With F1 posted and F2 and F3 held back, the next id is F2 again.
+    first_free = min((finding.number for finding in held_back), default=state.last_number + 1)
+    last_number = max([first_free - 1, *(finding.number for finding in announced)])
     # A suggestion was checked against another version of the file.
     reports = [finding.replace(one_click=False) for finding in held_back if not finding.place.is_rewritten]
     return state.replace(findings=announced, last_number=last_number), reports
@@ -146,17 +154,18 @@ def take_held_back(state: State) -> tuple[State, list[Finding]]:
 # What the verifier makes of an older finding
 
 
-def after_push(finding: Finding, verdict: Verdict, head: str) -> Finding:
-    """The verifier has looked at an open finding again, with what was pushed since it last held."""
+def after_push(finding: Finding, verdict: Verdict, head: str, *, was_edited_beside: bool = False) -> Finding:
+    """The verifier has looked at an open finding again, with what was pushed since it last held.
+
+    A suggestion can keep the quoted line, and indent it or put a guard right beside it. With a closing, that is an
+    attempt at a fix too.
+    """
     if verdict.fix:
         return _fixed(finding, verdict)
-    return finding.replace(
-        verified=True,
-        evidence=verdict.evidence,
-        upheld_at=head,
-        survived_rewrite=finding.place.is_rewritten,
-        recheck_due=False,
-    )
+    finding = finding.replace(verified=True, evidence=verdict.evidence, upheld_at=head, recheck_due=False)
+    if finding.place.edited or (finding.closing and (finding.place.gone or was_edited_beside)):
+        return finding.replace(survived_rewrite_at=head, is_reply_due=True)
+    return finding
 
 
 def with_upheld_lines(state: State, change: Change, unreviewed: Collection[str]) -> State:
@@ -178,7 +187,7 @@ def without_verdict(finding: Finding, *, was_cut_short: bool) -> Finding:
 def after_revert(finding: Finding, verdict: Verdict | None, head: str) -> Finding:
     """The line that fixed a finding was removed or copied. Only the verifier's word opens it again."""
     if not verdict:
-        return without_verdict(finding, was_cut_short=True)
+        return finding.replace(recheck_due=True)
     if not verdict.holds:
         return finding.replace(recheck_due=False)
     return _reopened(finding).replace(verified=True, evidence=verdict.evidence, upheld_at=head, is_reply_due=True)
@@ -219,13 +228,18 @@ def settle_closing(finding: Finding, head: str, *, is_at_head: bool) -> Finding:
     closing = finding.closing
     if not closing:
         return finding
-    was_upheld_since = finding.upheld_at == head and closing.upheld_at != head
-    if was_upheld_since and finding.survived_rewrite:  # it claimed a fix, and there is none
+    is_verdict_current = finding.upheld_at == head or (is_at_head and not finding.place.is_rewritten)
+    if not is_verdict_current:
+        return finding
+    if _claimed_a_fix(closing, finding):
         return finding.replace(closing=None, is_reply_due=True)
-    if finding.upheld_at == head or (is_at_head and not finding.place.is_rewritten):
-        reason = THREAD_RESOLVED if closing.through == "thread" else ""
-        return dismiss(finding, by=closing.by, through=closing.through, reason=reason)
-    return finding
+    reason = THREAD_RESOLVED if closing.through == "thread" else ""
+    return dismiss(finding, by=closing.by, through=closing.through, reason=reason)
+
+
+def _claimed_a_fix(closing: Closing, finding: Finding) -> bool:
+    """A rewrite has failed to fix the finding, and whoever closed it could not yet know that."""
+    return finding.is_reply_due or finding.survived_rewrite_at != closing.survived_rewrite_at
 
 
 def settle_closings(state: State, head: str) -> State:
@@ -252,6 +266,11 @@ def unresolve_thread(finding: Finding) -> Finding:
 def restore(finding: Finding, status: FindingStatus) -> Finding:
     """The stored state was lost, and the pull request still shows that the finding had this status."""
     return finding.replace(status=status)
+
+
+def as_first_posted(finding: Finding) -> Finding:
+    """Before anybody did anything to it."""
+    return _reopened(finding).replace(box=None, thread_resolved=False)
 
 
 def adopt_status(finding: Finding, newer: Finding) -> Finding:
@@ -286,6 +305,5 @@ def _reopened(finding: Finding) -> Finding:
         fix=None,
         closing=None,
         recheck_due=False,
-        survived_rewrite=False,
         is_reply_due=False,
     )

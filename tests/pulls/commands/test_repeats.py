@@ -37,6 +37,14 @@ def test_a_repeat_joins_a_review_that_is_waiting_but_not_one_that_has_ended(run,
     assert len(claude.finder_tasks) == 2
 
 
+def test_requests_in_turn_are_each_reviewed_once(run, pr, claude):
+    run(pr.opened())
+    again = pr.repo.event("check_run", "rerequested", "owner", check_run=pr.checks[0])
+    for event in [again] * 3 + [pr.comment(command) for command in ["/review full", "/review focus locks"] * 3]:
+        run(event)
+    assert len(claude.finder_tasks) == 4
+
+
 def test_a_command_does_not_join_a_review_that_was_stopped(run, pr, claude, monkeypatch):
     monkeypatch.setattr("bot.pulls.work.watch.SHORTEST_POLL", 0)
     events = []
