@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from bot.masking import printable
 from bot.plural import counted
-from bot.terminal.estimate import Estimate
+from bot.review.estimate import Estimate
 
 
 def estimate_as_json(estimate: Estimate) -> str:

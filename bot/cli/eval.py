@@ -20,7 +20,10 @@ _EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive
 
 
 @click.command("eval", context_settings={"show_default": True})
-@click.argument("cases", type=_FILE)
+@click.argument("cases", type=_FILE, required=False)
+@click.option("--fix", "fixes", metavar="COMMIT", multiple=True, help="A commit that fixed a bug. Can be repeated.")
+@click.option("--last", metavar="N", type=click.IntRange(1, 1000), help="Review the main branch's last N changes.")
+@click.option("--estimate", is_flag=True, help="Print the cases and their likely cost. Needs no key.")
 @click.option("--model", metavar="ID", help="In place of CHECKREIN_MODEL.")
 @click.option("--effort", type=_EFFORT, help="In place of CHECKREIN_EFFORT.")
 @click.option("--instructions", metavar="TEXT", help="Guidance that is added to the config's.")
@@ -32,24 +35,36 @@ _EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive
 @click.option("--tolerance", type=click.IntRange(min=0), default=3, help="Lines by which a finding may miss a defect.")
 @click.option("--fresh", is_flag=True, help="Forget these cases' saved results and spending, and pay again.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
-def evaluate(format_: str, **options: Any) -> None:
-    """Score reviews against changes whose defects are known.
+def evaluate(*, format_: str, estimate: bool, **options: Any) -> None:
+    """See what reviews would have found in your history, and what they cost.
 
-    CASES is a JSON Lines file; docs/eval.md describes it. Run the same command again to resume.
+    --last reviews recent changes, and needs no labels. --fix reviews the commits that brought a fixed bug in.
+    CASES is a JSON Lines file of changes or fixes; docs/eval.md describes it. Run the same command again to resume.
 
     Exit status: 0 every review is complete; 2 wrong usage, settings or cases; 3 some are partial or unfinished.
     """
+    has_labels = bool(options["cases"] or options["fixes"])
+    if not has_labels and not options["last"]:
+        raise click.UsageError("Name what to review: --last N, --fix COMMIT, or a file of CASES.")
+    if has_labels and options["last"]:
+        raise click.UsageError("--last uses no labels, so run it apart from --fix and CASES.")
+
     # These are slow to import, and `--help` does not need them.
     from bot.cli.progress import say
     from bot.evaluation.render import as_json, as_text
-    from bot.evaluation.run import Options, open_evaluation
+    from bot.evaluation.run import Options, estimate_evaluation, open_evaluation
     from bot.pulls import gate
 
+    render = as_json if format_ == "json" else as_text
+    if estimate:
+        with exit_on_wrong_use():
+            estimated, mask = estimate_evaluation(Options(**options), say)
+        click.echo(render(estimated, mask))
+        return
     with exit_on_wrong_use(), open_evaluation(Options(**options), say) as evaluation:
         report = _run_with_progress_bar(evaluation)
-    render = as_json if format_ == "json" else as_text
     click.echo(render(report, evaluation.mask))
-    sys.exit(gate.exit_code_of_eval(is_complete=report.is_complete))
+    sys.exit(gate.exit_code_of_eval(report.status))
 
 
 def _run_with_progress_bar(evaluation: "Evaluation") -> "Report":
@@ -60,7 +75,7 @@ def _run_with_progress_bar(evaluation: "Evaluation") -> "Report":
             return "stopping after the calls in flight"
         return f"${evaluation.total.spent:.2f} spent"
 
-    case_count = len(evaluation.subjects)
+    case_count = len(evaluation.selection.subjects)
     label = f"Reviewing {counted(case_count, 'case')}"
     with click.progressbar(length=case_count, label=label, item_show_func=status, file=sys.stderr) as bar:
 

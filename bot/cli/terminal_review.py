@@ -28,7 +28,6 @@ from bot.review.from_settings import connect_model, default_config
 from bot.settings import Settings, load_terminal_settings
 from bot.terminal import reviews
 from bot.terminal.checkout import LocalWork
-from bot.terminal.estimate import estimate
 from bot.terminal.targets import Target, open_local, open_pull, pull_named_by
 from bot.usage import UsageProblem
 
@@ -80,7 +79,7 @@ def _print_estimate(target: Target, options: Options, runtime: TerminalRuntime) 
     for note in [*target.notes, *target.config_file.problems]:
         say(runtime.mask(note))
     show = estimate_as_json if options.format_ == "json" else estimate_as_text
-    _print(runtime.mask(show(estimate(target, runtime))))
+    _print(runtime.mask(show(reviews.estimate(target, runtime))))
 
 
 def _print(result: str) -> None:

@@ -37,7 +37,7 @@ def _key_that_was_meant(key: str, value: Any, absent_fields: list[str]) -> str |
 class _Entry(BaseModel):
     """A JSON object in the cases file.
 
-    Other keys, such as `description` and `fixed_by`, are for people. They are dropped here, so no model sees one.
+    Other keys are the user's own notes, and are dropped here.
     """
 
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
@@ -48,7 +48,7 @@ class _Entry(BaseModel):
         """A misspelt `defects` would silently make a clean change."""
         if not isinstance(given, dict):
             raise ValueError("must be a JSON object")
-        absent_fields = [name for name in cls.model_fields if name not in given]
+        absent_fields = [name for name in cls.model_fields if name not in given and name != "description"]
         for key in given.keys() - cls.model_fields.keys():
             if meant := _key_that_was_meant(key, given[key], absent_fields):
                 raise ValueError(f"has the key {key!r}; did you mean {meant!r}?")
@@ -62,6 +62,7 @@ class Defect(_Entry):
     start_line: LineNumber
     end_line: LineNumber | None = None
     side: Annotated[Side, BeforeValidator(lambda side: str(side).lower())] = "head"
+    description: Annotated[str, BeforeValidator(str)] = ""  # for the report
 
     @property
     def last_line(self) -> int:
@@ -83,10 +84,17 @@ class Case(_Entry):
     defects: list[Defect] = []
 
 
+class FixCase(_Entry):
+    """A commit that fixed a bug. Blame finds the change and its label."""
+
+    repo: Name | None = None
+    fixed_by: Name
+
+
 class CasesFile(NamedTuple):
     """The good lines of a file and what is wrong with the others, both by line number."""
 
-    cases: dict[int, Case]
+    cases: dict[int, Case | FixCase]
     mistakes: dict[int, str]
 
 
@@ -100,7 +108,7 @@ def read_cases(file: Path) -> CasesFile:
         if not line:
             continue
         try:
-            cases[number] = Case.model_validate(json.loads(line))
+            cases[number] = _case_of(json.loads(line))
         except ValidationError as error:
             mistakes[number] = _explain(error)
         except json.JSONDecodeError as error:
@@ -110,6 +118,14 @@ def read_cases(file: Path) -> CasesFile:
     if not cases and not mistakes:
         raise UsageProblem(f"{file} holds no case")
     return CasesFile(cases, mistakes)
+
+
+def _case_of(given: Any) -> Case | FixCase:
+    """Beside a base, a head or labels, `fixed_by` is only a note."""
+    names_a_change = not isinstance(given, dict) or any(given.get(key) for key in ("base", "head", "defects"))
+    if not names_a_change and any(_key_that_was_meant(key, value, ["fixed_by"]) for key, value in given.items()):
+        return FixCase.model_validate(given)
+    return Case.model_validate(given)
 
 
 def _read_text(file: Path) -> str:

@@ -4,44 +4,18 @@ import re
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from bot.code.diff import digest
-from bot.code.git import Git, GitSource
-from bot.code.source import Side, SourceError, lines_of, text_of
-from bot.evaluation.cases import Case, Defect
-from bot.review.context import Context
+from bot.code.git import Git, GitFailed, GitSource
+from bot.code.source import SourceError, lines_of, text_of
+from bot.evaluation.cases import Case, Defect, FixCase
+from bot.evaluation.commits import UNSHALLOW
+from bot.evaluation.fixes import cases_of_fix
+from bot.evaluation.subject import Label, Location, Selected, Subject
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^-].*|\w[\w.-]*@\w[\w.-]*:.+")
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A case that is ready for review."""
-
-    line: int  # in the cases file
-    case: Case
-    git: Git
-    # The merge base. Rules are read from it too, because the base that the case names may have moved past the head.
-    base: str
-    head: str
-
-    @property
-    def key(self) -> str:
-        """Names the saved results. It leaves the labels out, so that mending one costs no new review."""
-        return f"{self.base}..{self.head}"
-
-    def source(self) -> GitSource:
-        return GitSource(self.git, self.base, self.head)
-
-    def context(self) -> Context:
-        """The commit messages stand in for a pull request's title and description."""
-        options = ["--no-show-signature", "--format=%B", "--max-count=20"]
-        messages = self.git("log", *options, f"{self.base}..{self.head}", "--")
-        title, _, description = messages.partition("\n")
-        return Context(title, description)
 
 
 class Repositories:
@@ -60,20 +34,46 @@ class Repositories:
     def prepare(self, line: int, case: Case) -> Subject:
         """Raises `SourceError`, which says what is wrong with the case."""
         git = self._open(case.repo)
-        named_base = _find_commit(git, case, "base")
-        head = _find_commit(git, case, "head")
+        named_base = _find_commit(git, case.repo, "base", case.base)
+        head = _find_commit(git, case.repo, "head", case.head)
         base = git("merge-base", named_base, head, check=False)
         if not base:
-            raise SourceError("base and head share no history; in a shallow clone, run git fetch --unshallow")
+            raise SourceError(f"base and head share no history; in a shallow clone, {UNSHALLOW}")
         if base == head:
             raise SourceError("base already holds head: name a commit from before the change")
-        subject = Subject(line=line, case=case, git=git, base=base, head=head)
+        labels = [_label_of(defect) for defect in case.defects]
+        subject = Subject(git=git, repo=case.repo, base=base, head=head, line=line, labels=labels)
         with closing(subject.source()) as source:
             if not source.compare().files:
                 raise SourceError("no file differs between base and head")
             for defect in case.defects:
                 _check_label(defect, source, head if defect.side == "head" else base)
         return subject
+
+    def prepare_fix(self, line: int, case: FixCase) -> Selected:
+        """Raises `SourceError`, which says what is wrong with the case."""
+        repo = case.repo or "."
+        git = self._open(case.repo) if case.repo else self._around_the_cases_file()
+        fix = _find_commit(git, repo, "fixed_by", case.fixed_by)
+        return cases_of_fix(git, fix, repo=repo, line=line)
+
+    def prepare_current_fix(self, name: str) -> Selected:
+        """For a fix in the current folder's repository. Raises `SourceError`."""
+        git = self.current()
+        return cases_of_fix(git, _find_commit(git, ".", "the name", name), repo=".", line=None)
+
+    def current(self) -> Git:
+        """The repository that the command runs in. Raises `SourceError`."""
+        try:
+            return self._open(str(Path.cwd()))
+        except GitFailed as error:
+            raise SourceError(f"run this inside a git repository ({error.said})") from None
+
+    def _around_the_cases_file(self) -> Git:
+        try:
+            return self._open(".")
+        except GitFailed:
+            return self.current()
 
     def _open(self, repo: str) -> Git:
         if repo in self._failures:
@@ -96,7 +96,7 @@ class Repositories:
         if not is_folder:
             raise SourceError(f"repo {repo!r} is neither a git URL nor a folder, seen from the cases file")
         git = Git(folder)
-        return Path(git("rev-parse", "--absolute-git-dir"))
+        return git.path("rev-parse", "--absolute-git-dir")
 
     def _clone(self, url: str) -> Path:
         folder = self._clones / f"{digest(url)}.git"
@@ -112,21 +112,28 @@ class Repositories:
         return folder
 
 
-def _find_commit(git: Git, case: Case, side: Side) -> str:
-    """The id of the commit that the case names as its base or head. A clone is brought up to date if it lacks it."""
-    name = case.head if side == "head" else case.base
-    if _URL.fullmatch(case.repo) and not git.commit(name):
+def _find_commit(git: Git, repo: str, role: str, name: str) -> str:
+    """The id of the commit with this name. A clone is brought up to date if it lacks it."""
+    if _URL.fullmatch(repo) and not git.commit(name):
         _fetch(git, name)
     commit = git.commit(name)
-    if not commit or not _SHA.fullmatch(commit):
-        raise SourceError(f"{side} {name!r} is not a commit of this repository")
-    return commit
+    if commit and _SHA.fullmatch(commit):
+        return commit
+    problem = f"{role} {name!r} is not a commit of this repository"
+    if git("rev-parse", "--is-shallow-repository") == "true":
+        problem += f", which is a shallow clone; {UNSHALLOW}"
+    raise SourceError(problem)
 
 
 def _fetch(git: Git, name: str) -> None:
     git("fetch", "--quiet", "--tags", "origin", "+refs/heads/*:refs/heads/*")
     if _SHA.fullmatch(name) and not git.commit(name):  # The head of a squashed pull request is on no branch.
         git("fetch", "--quiet", "origin", f"{name}:refs/cases/{name}", check=False)
+
+
+def _label_of(defect: Defect) -> Label:
+    place = Location(defect.path, defect.start_line, defect.last_line, defect.side)
+    return Label([place], description=defect.description)
 
 
 def _check_label(defect: Defect, source: GitSource, commit: str) -> None:

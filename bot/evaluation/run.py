@@ -2,31 +2,31 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.code.source import SourceError
 from bot.data_folder import private_folder
-from bot.evaluation.cases import read_cases
-from bot.evaluation.report import Report, score_case, summarize
-from bot.evaluation.repositories import Repositories, Subject
+from bot.evaluation.estimate import Estimate, estimate
+from bot.evaluation.report import Report
+from bot.evaluation.repositories import Repositories
+from bot.evaluation.selection import Selection, select_labelled, select_last
+from bot.evaluation.setup import Setup
 from bot.evaluation.store import Store
+from bot.evaluation.subject import Subject
+from bot.evaluation.summary import score_case, summarize, with_later_changes
 from bot.evaluation.total import TotalBudget
 from bot.evaluation.trial import Reviewed, Trial
 from bot.logs import configure_logging
 from bot.masking import Masker
-from bot.plural import counted
 from bot.review.config.file import strict_config
-from bot.review.config.keys import Config
 from bot.review.from_settings import connect_model, default_config
 from bot.review.planning.costs import carries_one_call
 from bot.settings import Settings, load_terminal_settings
 from bot.usage import UsageProblem
 
-MOST_MISTAKES_SHOWN = 20
 PROGRESS_SECONDS = 0.5
 
 
@@ -34,7 +34,9 @@ PROGRESS_SECONDS = 0.5
 class Options:
     """What the user chose. `checkrein eval --help` describes each of them."""
 
-    cases: Path
+    cases: Path | None
+    fixes: Sequence[str]
+    last: int | None
     model: str | None
     effort: str | None
     instructions: str | None
@@ -52,7 +54,7 @@ class Evaluation:
     """Cases that have been checked, and all that their reviews need. `open_evaluation` makes one."""
 
     options: Options
-    subjects: list[Subject]
+    selection: Selection
     trial: Trial
     store: Store
     total: TotalBudget
@@ -66,17 +68,20 @@ class Evaluation:
         """
         reviews = self._review_all(interrupted, on_progress)
         tolerance = self.options.tolerance
-        cases = [
-            score_case(subject, reviewed, tolerance) for subject, reviewed in zip(self.subjects, reviews, strict=True)
-        ]
-        return summarize(cases, self.trial, self.total, tolerance)
+        cases = []
+        for subject, reviewed in zip(self.selection.subjects, reviews, strict=True):
+            case = score_case(subject, reviewed, tolerance)
+            if self.selection.history:
+                case = with_later_changes(case, self.selection.history)
+            cases.append(case)
+        return summarize(cases, selection=self.selection, trial=self.trial, total=self.total, tolerance=tolerance)
 
     def _review_all(self, interrupted: threading.Event, on_progress: Callable[[int], None]) -> list[Reviewed]:
         def review(subject: Subject) -> Reviewed:
             return self.trial.run(subject, self.store, self.total, interrupted)
 
         with ThreadPoolExecutor(self.options.jobs) as pool:
-            futures = [pool.submit(review, subject) for subject in self.subjects]
+            futures = [pool.submit(review, subject) for subject in self.selection.subjects]
             waiting = set(futures)
             while waiting:
                 done, waiting = wait(waiting, timeout=PROGRESS_SECONDS)
@@ -93,20 +98,35 @@ def open_evaluation(options: Options, say: Callable[[str], None]) -> Iterator[Ev
     `say` is given a line for each repository that is cloned and for each bad case.
     Raises `UsageProblem`, `SettingsError` or `ModelSetupError`.
     """
-    settings = _settings(options)
-    mask = settings.masker()
-    folder = private_folder(private_folder(settings.data_dir) / "eval")
-    configure_logging(mask, logging.ERROR)
-    config = strict_config(options.config, "--config") if options.config else default_config(settings)
-    subjects = _subjects(options.cases, settings, private_folder(folder / "clones"), lambda text: say(mask(text)))
-    trial = _trial(options, settings, config)
-    with closing(Store(folder / f"{trial.key}.sqlite")) as store:
+    setup = _setup(options)
+    selection = _select(options, setup.settings, say)
+    trial = _trial(setup)
+    with closing(Store(_folder(setup.settings) / f"{trial.key}.sqlite")) as store:
         if options.fresh:
-            for subject in subjects:
+            for subject in selection.subjects:
                 store.forget(subject.key)
-        spent_before = sum(store.spent(subject.key) for subject in subjects)
+        spent_before = sum(store.spent(subject.key) for subject in selection.subjects)
         total = TotalBudget(options.max_budget_usd, spent_before)
-        yield Evaluation(options=options, subjects=subjects, trial=trial, store=store, total=total, mask=mask)
+        mask = setup.settings.masker()
+        yield Evaluation(options=options, selection=selection, trial=trial, store=store, total=total, mask=mask)
+
+
+def estimate_evaluation(options: Options, say: Callable[[str], None]) -> tuple[Estimate, Masker]:
+    """Checks and raises what `open_evaluation` does, but needs no key and leaves the saved results alone."""
+    setup = _setup(options)
+    selection = _select(options, setup.settings, say)
+    return estimate(selection, setup, options.max_budget_usd), setup.settings.masker()
+
+
+def _setup(options: Options) -> Setup:
+    settings = _settings(options)
+    configure_logging(settings.masker(), logging.ERROR)
+    return Setup(
+        settings=settings,
+        config=strict_config(options.config, "--config") if options.config else default_config(settings),
+        reads_own_config=not options.config,
+        instructions=(options.instructions or "").strip(),
+    )
 
 
 def _settings(options: Options) -> Settings:
@@ -121,38 +141,30 @@ def _settings(options: Options) -> Settings:
     return load_terminal_settings().model_copy(update=given)
 
 
-def _trial(options: Options, settings: Settings, config: Config) -> Trial:
-    model = connect_model(settings)
-    if not carries_one_call(settings.max_budget_usd, model.price):
-        raise UsageProblem(f"--case-budget-usd: ${settings.max_budget_usd:g} cannot carry one call of {model.id}")
-    return Trial(
-        settings=settings,
-        model=model,
-        config=config,
-        reads_own_config=not options.config,
-        instructions=(options.instructions or "").strip(),
-    )
+def _folder(settings: Settings) -> Path:
+    return private_folder(private_folder(settings.data_dir) / "eval")
 
 
-def _subjects(file: Path, settings: Settings, clones: Path, say: Callable[[str], None]) -> list[Subject]:
-    """Every case, ready for review. If any line is bad, it names the bad lines and raises `UsageProblem`."""
-    cases, mistakes = read_cases(file)
+def _select(options: Options, settings: Settings, say: Callable[[str], None]) -> Selection:
+    mask = settings.masker()
+
+    def say_masked(text: str) -> None:
+        say(mask(text))
+
     repositories = Repositories(
-        cases_folder=file.absolute().parent, clones=clones, ca_bundle=settings.ca_bundle, say=say
+        cases_folder=options.cases.absolute().parent if options.cases else Path.cwd(),
+        clones=private_folder(_folder(settings) / "clones"),
+        ca_bundle=settings.ca_bundle,
+        say=say_masked,
     )
-    subjects: dict[str, Subject] = {}
-    for line, case in cases.items():
-        try:
-            subject = repositories.prepare(line, case)
-        except SourceError as error:
-            mistakes[line] = str(error)
-            continue
-        if earlier := subjects.get(subject.key):
-            mistakes[line] = f"the same change as line {earlier.line}: list all of its defects there"
-        else:
-            subjects[subject.key] = subject
-    if mistakes:
-        for line in sorted(mistakes)[:MOST_MISTAKES_SHOWN]:
-            say(f"{file}, line {line}: {mistakes[line]}")
-        raise UsageProblem(f"{counted(len(mistakes), 'bad line')}, so nothing was reviewed")
-    return list(subjects.values())
+    if options.last:
+        return select_last(options.last, repositories)
+    return select_labelled(options.cases, options.fixes, repositories, say_masked)
+
+
+def _trial(setup: Setup) -> Trial:
+    model = connect_model(setup.settings)
+    budget_usd = setup.settings.max_budget_usd
+    if not carries_one_call(budget_usd, model.price):
+        raise UsageProblem(f"--case-budget-usd: ${budget_usd:g} cannot carry one call of {model.id}")
+    return Trial(setup, model)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from bot.evaluation.cases import Defect
+from bot.evaluation.subject import Label, Location
 from bot.evaluation.trial import Reported
 
 CONFIDENCE = 0.95
@@ -21,29 +21,40 @@ class Rate:
     high: float
 
 
-def is_at(finding: Reported, defect: Defect, tolerance: int) -> bool:
-    """Whether the finding overlaps the defect, or misses it by at most `tolerance` lines."""
-    if finding.path != defect.path or finding.side != defect.side:
+def is_at(finding: Reported, label: Label, tolerance: int) -> bool:
+    """Whether the finding overlaps one of the label's places, or misses it by at most `tolerance` lines."""
+    return any(_is_near(finding.location, place, tolerance) for place in label.places)
+
+
+def _is_near(one: Location, other: Location, tolerance: int) -> bool:
+    if one.path != other.path or one.side != other.side:
         return False
-    gap = max(finding.start_line - defect.last_line, defect.start_line - finding.last_line)
-    return gap <= tolerance
+    return max(one.start_line - other.end_line, other.start_line - one.end_line) <= tolerance
 
 
-def match(findings: Sequence[Reported], defects: Sequence[Defect], tolerance: int) -> dict[int, int]:
-    """Pairs defects with findings. It maps the index of each defect that was found to the index of its finding.
+def match(findings: Sequence[Reported], labels: Sequence[Label], tolerance: int) -> dict[int, int]:
+    """Makes as many pairs as possible. It maps the index of each label that was found to the index of its finding.
 
-    A finding matches only one defect, and a defect only one finding, so repeats and long quotes gain nothing.
-    Taking what ends first, on both sides, gives the most pairs.
+    A finding matches only one label, and a label only one finding, so repeats and long quotes gain nothing.
     """
-    defect_indexes = sorted(range(len(defects)), key=lambda index: defects[index].last_line)
-    unmatched = sorted(range(len(findings)), key=lambda index: findings[index].last_line)
-    finding_by_defect = {}
-    for defect_index in defect_indexes:
-        nearby = [index for index in unmatched if is_at(findings[index], defects[defect_index], tolerance)]
-        if nearby:
-            finding_by_defect[defect_index] = nearby[0]
-            unmatched.remove(nearby[0])
-    return finding_by_defect
+    label_by_finding: dict[int, int] = {}
+
+    def give_a_finding(label: int, tried: set[int]) -> bool:
+        """Takes a free finding, or else one whose label can do with another. This is Kuhn's algorithm."""
+        nearby = [index for index, finding in enumerate(findings) if is_at(finding, labels[label], tolerance)]
+        nearby.sort(key=lambda index: (index in label_by_finding, not is_at(findings[index], labels[label], 0)))
+        for index in nearby:
+            if index in tried:
+                continue
+            tried.add(index)
+            if index not in label_by_finding or give_a_finding(label_by_finding[index], tried):
+                label_by_finding[index] = label
+                return True
+        return False
+
+    for label in range(len(labels)):
+        give_a_finding(label, set())
+    return {label: finding for finding, label in label_by_finding.items()}
 
 
 def share(hits: int, count: int) -> Rate | None:

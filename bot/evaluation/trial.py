@@ -5,7 +5,6 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from importlib import resources
-from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -13,25 +12,20 @@ from bot import __version__
 from bot.agent import Event, Model, Result
 from bot.code.diff import digest
 from bot.code.source import Side, SourceError
-from bot.evaluation.repositories import Subject
+from bot.evaluation.setup import Setup
 from bot.evaluation.store import CaseJournal, Store
+from bot.evaluation.subject import Location, Subject
 from bot.evaluation.total import TotalBudget
 from bot.pulls import gate
-from bot.review.assignment import Assignment
-from bot.review.config.file import ConfigFile, config_at
 from bot.review.config.keys import Config
 from bot.review.findings.finding import Finding, Severity, worst_first
 from bot.review.journal import Checkpoint
-from bot.review.limits import limits_of
 from bot.review.pipeline import review
 from bot.review.report import Review
 from bot.review.reviewer import Reviewer
-from bot.settings import Settings
 
 OUT_OF_MONEY = "the total budget cannot carry its next call; a higher --max-budget-usd goes on from here"
 INTERRUPTED = "the evaluation was interrupted"
-# The flags win over these settings, so only they are sure to raise a limit.
-LIMIT_FLAGS = {"max_budget_usd": "--case-budget-usd", "max_turns": "--max-turns"}
 
 
 class Reported(BaseModel):
@@ -41,6 +35,10 @@ class Reported(BaseModel):
     side: Side
     severity: Severity
     risk: str
+
+    @property
+    def location(self) -> Location:
+        return Location(self.path, self.start_line, self.last_line, self.side)
 
     @classmethod
     def of(cls, finding: Finding) -> "Reported":
@@ -58,7 +56,7 @@ class Reported(BaseModel):
 class Reviewed(BaseModel):
     """A partial review hit a limit of its own, and is scored as it is. An unfinished one waits for a resume."""
 
-    status: Literal["complete", "partial", "unfinished"]
+    status: gate.CaseStatus
     findings: list[Reported] = []
     removed: list[Reported] = []  # by the verifier
     notes: list[str] = []
@@ -72,11 +70,8 @@ SECONDS = Checkpoint("seconds", TypeAdapter(float))  # that the review has taken
 
 @dataclass(frozen=True)
 class Trial:
-    settings: Settings
+    setup: Setup
     model: Model
-    config: Config
-    reads_own_config: bool  # each repository's, laid over `config`
-    instructions: str
 
     @property
     def key(self) -> str:
@@ -86,10 +81,10 @@ class Trial:
         return digest(
             __version__,
             self.model.id,
-            self.settings.model_dump_json(include=chosen),
-            self.config.model_dump_json(),
-            str(self.reads_own_config),
-            self.instructions,
+            self.setup.settings.model_dump_json(include=chosen),
+            self.setup.config.model_dump_json(),
+            str(self.setup.reads_own_config),
+            self.setup.instructions,
             *(file.read_text("utf-8") for file in prompts if file.name.endswith(".md")),
         )
 
@@ -118,29 +113,27 @@ class Trial:
 
     def _review(self, subject: Subject, watch: "_Watch") -> Reviewed:
         with closing(subject.source()) as source:
-            file = config_at(source, subject.base, self.config) if self.reads_own_config else ConfigFile(self.config)
-            assignment = Assignment(source, subject.base, subject.context())
-            reviewed = review(assignment, self._reviewer(file.config, watch))
+            file = self.setup.config_for(subject, source)
+            reviewed = review(subject.assignment(source), self._reviewer(file.config, watch))
             changed = {path for touched in source.compare().files for path in (touched.path, touched.old_path)}
         if reason := watch.paused_for or watch.fault:
             return _unfinished(reason)
-        labelled = {defect.path for defect in subject.case.defects}
+        labelled = {place.path for label in subject.labels for place in label.places}
         return Reviewed(
-            status="complete" if gate.status_of_review(reviewed) == "complete" else "partial",
+            status=gate.status_of_case(reviewed),
             findings=[Reported.of(finding) for finding in reviewed.state.findings],
             removed=[Reported.of(finding) for finding in worst_first(reviewed.refuted)],
             notes=_notes(reviewed, labelled, changed) + file.problems,
         )
 
     def _reviewer(self, config: Config, watch: "_Watch") -> Reviewer:
-        config = config.model_copy(update={"instructions": f"{config.instructions}\n\n{self.instructions}".strip()})
         control = watch.journal.control
         control.should_stop = watch.reason_to_pause
         return Reviewer(
             model=self.model,
             config=config,
-            limits=limits_of(self.settings, config, LIMIT_FLAGS),
-            mask=self.settings.masker(),
+            limits=self.setup.limits_of(config),
+            mask=self.setup.settings.masker(),
             journal=watch.journal,
             control=control,
             observer=watch,

@@ -4,6 +4,7 @@ A review's facts give a status. The status, the open findings and `fail_on` then
 and the exit code in the Action and the terminal.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from typing import Literal
@@ -16,6 +17,8 @@ from bot.review.report import Review
 from bot.review.state import State, Status
 
 PublicStatus = Literal["complete", "partial", "failed", "skipped"]
+CaseStatus = Literal["complete", "partial", "unfinished"]
+EvalStatus = Literal["complete", "partial"]
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,15 @@ def public_status(status: Status) -> PublicStatus:
     return status
 
 
+def status_of_case(review: Review) -> CaseStatus:
+    """In an evaluation, a review that came to its end is scored as it is, even if the model failed."""
+    return "complete" if is_whole(status_of_review(review)) else "partial"
+
+
+def status_of_eval(cases: Iterable[CaseStatus]) -> EvalStatus:
+    return "complete" if all(status == "complete" for status in cases) else "partial"
+
+
 # The check's conclusion
 
 MERGE_GROUP: Conclusion = "skipped"  # each of its pull requests had a check of its own
@@ -158,8 +170,8 @@ def exit_code_in_action(handled: Handled, *, is_rerun: bool) -> ExitCode:
     return _exit_code(handled)
 
 
-def exit_code_of_eval(*, is_complete: bool) -> ExitCode:
-    return ExitCode.OK if is_complete else ExitCode.INCOMPLETE
+def exit_code_of_eval(status: EvalStatus) -> ExitCode:
+    return ExitCode.OK if is_whole(status) else ExitCode.INCOMPLETE
 
 
 def exit_code_of_doctor(*, has_problem: bool) -> ExitCode:

@@ -10,6 +10,7 @@ from bot.pulls.handled import Ending, Handled
 from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
 from bot.review import pipeline
+from bot.review.estimate import Estimate, estimate_review
 from bot.review.findings import lifecycle
 from bot.review.reviewer import Reviewer
 from bot.review.state import State, Tally
@@ -44,6 +45,11 @@ def review(target: Target, runtime: TerminalRuntime) -> Handled:
     )
     state = lifecycle.announce(state.replace(run=run))
     return Handled(ending, state=state, run=run, fail_on=config.fail_on, cost_usd=run.cost_usd)
+
+
+def estimate(target: Target, runtime: TerminalRuntime) -> Estimate:
+    config = runtime.with_flags(target.config_file.config)
+    return estimate_review(target.assignment, config, runtime.settings, runtime.limits_of(config))
 
 
 def review_and_post(request: Request, runtime: TerminalRuntime) -> Handled:

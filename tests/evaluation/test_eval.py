@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from bot.agent import Attempt
-from bot.evaluation.cases import Defect, read_cases
+from bot.evaluation.cases import read_cases
 from bot.evaluation.scoring import f1, match, share
 from bot.evaluation.store import CaseJournal, Store
+from bot.evaluation.subject import Label, Location
 from bot.evaluation.total import TotalBudget
 from bot.evaluation.trial import Reported
 from bot.usage import UsageProblem
@@ -270,7 +271,7 @@ def at(first, last, path="a.py", side="head"):
     ],
 )
 def test_a_finding_and_a_defect_pair_off_once(findings, pairs):
-    assert match(findings, [Defect(path="a.py", start_line=line) for line in (10, 20)], tolerance=3) == pairs
+    assert match(findings, [Label([Location("a.py", line, line, "head")]) for line in (10, 20)], tolerance=3) == pairs
 
 
 def test_the_intervals_are_wilsons():

@@ -177,5 +177,5 @@ def test_a_broken_config_is_wrong_use_in_the_terminal_unless_a_flag_says_what_bl
 
 
 def test_the_exit_codes_of_eval_and_doctor():
-    assert [gate.exit_code_of_eval(is_complete=each) for each in (True, False)] == [0, 3]
+    assert [gate.exit_code_of_eval(each) for each in ("complete", "partial")] == [0, 3]
     assert [gate.exit_code_of_doctor(has_problem=each) for each in (False, True)] == [0, 2]

@@ -4,12 +4,14 @@ import datetime
 from dataclasses import dataclass
 
 from bot.agent import PriceTable
-from bot.pulls.runtime import TerminalRuntime
+from bot.review.assignment import Assignment
+from bot.review.config.keys import Config
 from bot.review.from_settings import model_price
+from bot.review.limits import Limits
 from bot.review.planning.costs import expected_usd, headroom_usd, largest_affordable, verifiers_share
 from bot.review.planning.parts import plan
 from bot.review.planning.scope import scope_of
-from bot.terminal.targets import Target
+from bot.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,15 @@ class Estimate:
     prices_date: datetime.date | None
 
 
-def estimate(target: Target, runtime: TerminalRuntime) -> Estimate:
-    settings = runtime.settings
-    config = runtime.with_flags(target.config_file.config)
+def estimate_review(assignment: Assignment, config: Config, settings: Settings, limits: Limits) -> Estimate:
+    """Raises `SourceError` or `ModelSetupError`."""
     prices = PriceTable.load(settings.prices)
     price = model_price(settings, prices)
-    budget_usd = runtime.limits_of(config).budget.usd
+    budget_usd = limits.budget.usd
     for_finders = budget_usd - verifiers_share(budget_usd, price)
 
-    change, _ = target.assignment.read(config)
-    coverage = target.assignment.state.coverage
+    change, _ = assignment.read(config)
+    coverage = assignment.state.coverage
     parts = plan(scope_of(change, coverage, "full").hunks, coverage, largest_affordable(for_finders, price))
     estimated = [
         EstimatedPart(
