@@ -10,7 +10,7 @@ from bot.code.change import Change
 from bot.code.diff import visible
 from bot.code.globs import Globs
 from bot.code.shown import shown_text
-from bot.code.source import MAX_FILE_BYTES, SourceError, text_of
+from bot.code.source import MAX_FILE_BYTES, SourceError, lines_of, text_of
 from bot.concurrency import parallel_map
 
 LONGEST_MATCH = 240  # Of a line with more bytes, only the stretch around the match is kept.
@@ -108,6 +108,9 @@ class CodeSearch:
 
     def find_lines(self, pattern: Pattern, path: str) -> Iterator[Match]:
         return pattern.matches_in(self._content(path))
+
+    def lines(self, path: str) -> list[str]:
+        return lines_of(text_of(self._content(path)))
 
     def _content(self, path: str) -> bytes:
         """A file as it is shown, without NULs and carriage returns. Nothing is found in a binary file."""

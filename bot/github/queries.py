@@ -15,13 +15,17 @@ _PAGE = "pageInfo { hasNextPage endCursor }"
 _LISTS = {
     "comments": f"{_PAGE} nodes {{ {_POST} editor {{ __typename login }} }}",
     "reviews": f"{_PAGE} nodes {{ {_POST} }}",
-    "reviewThreads": f"""{_PAGE} nodes {{ id isResolved resolvedBy {{ login }} path
+    "reviewThreads": f"""{_PAGE} nodes {{ id isResolved resolvedBy {{ login }} path line diffSide
+        first: comments(first: 1) {{ nodes {{ url diffHunk }} }}
         comments(first: 50) {{ totalCount nodes {{ {_POST} }} }} }}""",
 }
 _FIELDS = """title body state isDraft locked isCrossRepository changedFiles
     author { __typename login } authorAssociation headRefName headRefOid baseRefName baseRefOid
     labels(first: 100) { nodes { name } }
+    commits(last: 30) { nodes { commit { messageHeadline } } }
     closingIssuesReferences(first: 5) { nodes { number title body repository { nameWithOwner } } }"""
+
+_OPTIONAL = ("closingIssuesReferences", "commits")  # a review can do without them
 
 
 def read_pull(api: Api, repo: str, number: int, server_url: str) -> Pull:
@@ -53,6 +57,7 @@ def read_pull(api: Api, repo: str, number: int, server_url: str) -> Pull:
         base=pull["baseRefOid"],
         base_branch=pull["baseRefName"],
         changed_files=pull["changedFiles"],
+        commit_subjects=[well_formed(node["commit"]["messageHeadline"]) for node in _nodes(pull["commits"])],
         labels=[label["name"] for label in _nodes(pull["labels"])],
         issues=[
             Issue(issue["number"], issue["title"], issue["body"] or "")
@@ -92,7 +97,7 @@ class _PullQuery:
                 nameWithOwner isArchived isPrivate pullRequest(number: $number) {{ {fields} }}
             }}
         }}"""
-        return self.api.wait_until_found(lambda: self.api.graphql(query, ("closingIssuesReferences",), **variables))
+        return self.api.wait_until_found(lambda: self.api.graphql(query, _OPTIONAL, **variables))
 
     def all_nodes(self, name: str, pull: Json) -> list[Json]:
         """One of `_LISTS`: the page that `pull` holds, and all that follow it."""
@@ -139,9 +144,14 @@ def _comment(node: Json) -> Comment:
 
 def _thread(node: Json) -> Thread:
     comments = [_comment(comment) for comment in _nodes(node["comments"])]
+    first = _nodes(node["first"])[0]
     return Thread(
         id=node["id"],
+        url=first["url"],
         path=node["path"],
+        side="base" if node["diffSide"] == "LEFT" else "head",
+        line=node["line"],
+        diff=well_formed(first["diffHunk"] or ""),
         is_resolved=node["isResolved"],
         resolver=_login(node["resolvedBy"]),
         comments=comments,

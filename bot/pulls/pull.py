@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
+from bot.code.source import Side
+
 ANY_MARKER = "<!-- checkrein:"  # each of our posts starts with a hidden marker
 
 Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", ""))]  # PostgreSQL cannot store a NUL
@@ -32,7 +34,11 @@ class Comment(BaseModel):
 @dataclass(frozen=True, kw_only=True)
 class Thread:
     id: str
+    url: str
     path: str
+    side: Side
+    line: int | None  # at the head; None if it is about the whole file, or its lines have changed
+    diff: str  # the lines that it was started on, with those above them
     is_resolved: bool
     resolver: str | None
     comments: list[Comment]
@@ -67,6 +73,7 @@ class Pull:
     base: str
     base_branch: str
     changed_files: int
+    commit_subjects: list[str]  # of the newest commits, oldest first
     labels: list[str]
     issues: list[Issue]  # that it closes
     comments: list[Comment]

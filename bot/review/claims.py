@@ -9,7 +9,7 @@ from bot.code.diff import digest
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, worst_first
 from bot.review.journal import Checkpoint, Journal
-from bot.review.roles.verifier import Claim
+from bot.review.roles.give_verdict import Claim
 
 BATCH = 8  # findings in one conversation
 Item = TypeVar("Item")

@@ -14,6 +14,7 @@ class Passage:
 class Context:
     title: str = ""
     description: str = ""
+    commit_subjects: Sequence[str] = ()  # oldest first
     focus: str = ""  # a maintainer's words after /review
     issues: Sequence[Passage] = ()
     failing_checks: Sequence[Passage] = ()

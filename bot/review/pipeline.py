@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from bot.agent import Event, Outcome
 from bot.review.assignment import Assignment
-from bot.review.findings import lifecycle
+from bot.review.findings import lifecycle, old_defects
 from bot.review.findings.finding import Finding
 from bot.review.findings.tracking import follow
 from bot.review.planning.costs import verifiers_share
@@ -45,13 +45,14 @@ def make_plan(assignment: Assignment, reviewer: Reviewer) -> Plan:
 def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     """The paid half: finders look for defects, and the verifier judges those and the older findings."""
     state = state.with_findings(follow(state.findings, plan.change))
+    state = state.replace(pre_existing=follow(state.pre_existing, plan.change))
     state, held_back = lifecycle.take_held_back(state)
 
     reader = Reader(plan.change)
-    rules = plan.base_files.general_rules(reviewer.config)
-    opening = briefing(plan.assignment.context, plan.change, rules, state.findings)
+    context = plan.assignment.context
+    opening = briefing(context, plan.change, plan.base_files.general_rules(reviewer.config), state)
     finder = Finder(reviewer=reviewer, reader=reader, plan=plan, known=state.findings, briefing=opening)
-    verifier = Verifier(reviewer, reader, plan.base_files)
+    verifier = Verifier(reviewer, reader, plan.base_files, context)
 
     results = _find_and_verify(plan, finder, verifier)
     earlier = verify_reports("held-back", held_back, state.findings, verifier)
@@ -62,6 +63,8 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     unfinished = {path for result in results if result.outcome != Outcome.DONE for path in result.part.paths}
     state = lifecycle.with_upheld_lines(state, plan.change, unreviewed=unfinished)
 
+    old = earlier.pre_existing + [finding for result in results for finding in result.pre_existing]
+    state = state.replace(pre_existing=old_defects.listed(state.pre_existing, old, state.findings))
     refuted = earlier.refuted + [finding for result in results for finding in result.refuted]
     return report(state, plan=plan, results=results, refuted=refuted, reviewer=reviewer)
 
@@ -71,9 +74,10 @@ def judge_closings(ids: Collection[str], assignment: Assignment, reviewer: Revie
     state = assignment.state
     change, base_files = assignment.read(reviewer.config)
     closed = [finding for finding in state.open_findings if finding.id in ids]
-    judged = recheck(follow(closed, change), [], Verifier(reviewer, Reader(change), base_files))
+    judged = recheck(follow(closed, change), [], Verifier(reviewer, Reader(change), base_files, assignment.context))
     # All places stay at the last reviewed head, so that the push's own review still sees which lines it rewrote.
-    return state.with_findings(after.replace(place=before.place) for before, after in zip(closed, judged, strict=True))
+    pairs = zip(closed, judged, strict=True)
+    return state.with_findings(after.replace(place=before.place, also=before.also) for before, after in pairs)
 
 
 def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[PartResult]:
@@ -85,16 +89,18 @@ def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[Par
         return report.is_at_least(finder.reviewer.config.min_severity)
 
     def review_part(part: Part, watch: Callable[[Event], None]) -> PartResult:
-        result, reports = finder.review(part, watch)
-        verified = verify_reports(part.name, list(filter(is_wanted, reports)), finder.known, verifier)
+        found = finder.review(part, watch)
+        verified = verify_reports(part.name, list(filter(is_wanted, found.reports)), finder.known, verifier)
         return PartResult(
             part,
-            result.outcome,
-            reason=result.reason,
-            turns=result.turns,
-            closing_text=result.text,
-            upheld=verified.upheld,
+            found.result.outcome,
+            reason=found.result.reason,
+            turns=found.result.turns,
+            closing_text=found.result.text,
+            guide=found.guide,
+            upheld=list(filter(is_wanted, verified.upheld)),  # the verifier may have lowered a severity
             refuted=verified.refuted,
+            pre_existing=list(filter(is_wanted, verified.pre_existing)),
         )
 
     return run_parts(finder.reviewer, plan.parts, plan.kept_back_usd, review_part)

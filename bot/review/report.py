@@ -13,7 +13,7 @@ from bot.review.planning.coverage import TOO_MUCH_AT_ONCE, coverage_after
 from bot.review.planning.plan import Plan
 from bot.review.planning.schedule import PartResult
 from bot.review.reviewer import Reviewer
-from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Tally
+from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Step, Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ def report(
     state = state.replace(
         coverage=coverage_after(state.coverage, change, plan.scope, results),
         summary=_summary(plan, results, reviewer) or state.summary,
+        guide=_guide(plan, results, state.guide),
         # Findings that once did not fit into the checklist stay missing until all of the change is reviewed again.
         dropped=state.dropped and not is_all_reviewed,
     )
@@ -90,6 +91,15 @@ def _summary(plan: Plan, results: Sequence[PartResult], reviewer: Reviewer) -> s
         if result.part is plan.summarising_part:
             return one_line(reviewer.secrets(result.closing_text), MAX_SUMMARY)
     return ""
+
+
+def _guide(plan: Plan, results: Sequence[PartResult], earlier: list[Step]) -> list[Step]:
+    """The new reading order or, failing that, the earlier one without the files that have left the change."""
+    if not plan.is_large:
+        return []
+    new = next((result.guide for result in results if result.part is plan.guiding_part), [])
+    steps = [step.replace(paths=[path for path in step.paths if path in plan.change.files]) for step in new or earlier]
+    return [step for step in steps if step.paths]
 
 
 def _refuted(finding: Finding) -> Refuted:

@@ -11,6 +11,7 @@ from bot.review.records import Digest, Record, RepoPath, Sha
 Status = Literal["complete", "partial", "failed", "skipped", "stopped", "superseded"]
 MAX_SENTENCE = 1000
 MAX_SUMMARY = 1500
+MAX_NOTE = 240
 Sentence = Annotated[str, Field(max_length=MAX_SENTENCE)]
 
 
@@ -82,12 +83,21 @@ class PaidReview(Record):
     last_comment: NonNegativeInt  # the id of the newest comment when it ended
 
 
+class Step(Record):
+    """One step of the order in which people might read a large change."""
+
+    paths: list[RepoPath]
+    note: str = Field(max_length=MAX_NOTE)
+
+
 class State(Record):
     revision: NonNegativeInt = 0  # how often the checklist has been written
     findings: list[Finding] = []
     last_number: int = Field(0, ge=0, le=1_000_000)
     dropped: bool = False  # open findings did not fit
+    pre_existing: list[Finding] = []  # serious defects in the touched code that were there before; they have no ids
     summary: str = Field("", max_length=MAX_SUMMARY)
+    guide: list[Step] = []
     spent_usd: NonNegativeFloat = 0
     spent_is_at_most: bool = False  # some of it is a worst case, and not a bill
     held_usd: NonNegativeFloat = 0  # charged in advance by a run with no database; spent, unless that run settles

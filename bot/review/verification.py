@@ -8,11 +8,12 @@ from bot.agent import Outcome
 from bot.code.source import SourceError
 from bot.concurrency import parallel_map
 from bot.review.claims import batches_of, batches_of_claims
-from bot.review.findings import lifecycle
+from bot.review.findings import lifecycle, old_defects
 from bot.review.findings.finding import Finding, Verdict, worst_first
 from bot.review.findings.impact import could_affect, fix_may_be_reverted, is_edited_beside
 from bot.review.planning.plan import Plan
-from bot.review.roles.verifier import Claim, Pushed, Verifier
+from bot.review.roles.give_verdict import Claim
+from bot.review.roles.verifier import Pushed, Verifier
 from bot.review.state import State
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Verified:
     upheld: list[Finding]  # or left without a verdict
-    refuted: list[Finding]
+    refuted: list[Finding]  # or old, and not serious
+    pre_existing: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,15 @@ class _Recheck:
 
 
 def verify_reports(name: str, reports: Sequence[Finding], known: Sequence[Finding], verifier: Verifier) -> Verified:
-    verified = Verified(upheld=[], refuted=[])
+    verified = Verified(upheld=[], refuted=[], pre_existing=[])
     for report, verdict in _verdicts(batches_of_claims(name, reports, known, verifier.reviewer.journal), verifier):
-        fate = verified.refuted if verdict and not verdict.holds else verified.upheld
-        fate.append(lifecycle.after_first_verdict(report, verdict))
+        report = lifecycle.after_first_verdict(report, verdict)
+        if not verdict or (verdict.holds and not verdict.is_pre_existing):
+            verified.upheld.append(report)
+        elif verdict.is_pre_existing and old_defects.is_worth_telling(report):
+            verified.pre_existing.append(report)
+        else:
+            verified.refuted.append(report)
     return verified
 
 
@@ -56,7 +63,7 @@ def recheck(
     """These open findings, at this head, once the verifier has seen what was pushed since each was last upheld."""
     change = verifier.reader.change
     waiting = [finding for finding in findings if finding.upheld_at != change.head]
-    paths = {*more_paths, *(finding.place.path for finding in waiting)}
+    paths = {*more_paths, *(place.path for finding in waiting for place in finding.places)}
     by_number = {finding.number: finding for finding in findings}
     rechecks = []
     for commit in sorted({finding.upheld_at for finding in waiting}):
@@ -104,7 +111,7 @@ def _rechecked(recheck: _Recheck, verifier: Verifier) -> list[Finding]:
     findings = []
     for finding in recheck.findings:
         if verdict := rulings.verdicts.get(finding.id):
-            beside = is_edited_beside(finding.place, recheck.pushed)
+            beside = any(is_edited_beside(place, recheck.pushed) for place in finding.places)
             findings.append(lifecycle.after_push(finding, verdict, head, was_edited_beside=beside))
         else:
             findings.append(lifecycle.without_verdict(finding, was_cut_short=was_cut_short))

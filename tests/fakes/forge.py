@@ -126,6 +126,7 @@ class MemoryForge(Hooks):
             base=self.repo.bases[pull.head],
             base_branch="main",
             changed_files=len(self.repo.listing(pull.head)),
+            commit_subjects=list(pull.subjects),
             labels=list(pull.labels),
             issues=[Issue(issue["number"], issue["title"], issue["body"]) for issue in pull.issues],
             comments=_comments(pull.comments),
@@ -248,7 +249,11 @@ def _comments(posts):
 def _thread(stored):
     return Thread(
         id=str(stored["id"]),
+        url=f"https://forge.example/thread/{stored['id']}",
         path=stored["path"],
+        side="head" if stored["side"] == "RIGHT" else "base",
+        line=stored["line"],
+        diff=stored.get("diff", ""),
         is_resolved=bool(stored["resolver"]),
         resolver=stored["resolver"],
         comments=_comments(stored["comments"]),

@@ -51,7 +51,9 @@ def _thread(thread):
         "isResolved": bool(thread["resolver"]),
         "resolvedBy": thread["resolver"] and {"login": thread["resolver"]},
     }
-    return {"id": str(thread["id"]), "path": thread["path"], "comments": comments, **resolved}
+    first = {"nodes": [{"url": f"https://forge.example/thread/{thread['id']}", "diffHunk": thread.get("diff", "")}]}
+    place = {"path": thread["path"], "line": thread["line"], "diffSide": thread["side"]}
+    return {"id": str(thread["id"]), "first": first, "comments": comments, **place, **resolved}
 
 
 def _pull(pull, after, newest):
@@ -75,6 +77,7 @@ def _pull(pull, after, newest):
         "baseRefName": "main",
         "baseRefOid": pull.repo.bases[pull.head],
         "labels": {"nodes": [{"name": name} for name in pull.labels]},
+        "commits": {"nodes": [{"commit": {"messageHeadline": subject}} for subject in pull.subjects]},
         "closingIssuesReferences": {"nodes": pull.issues},
         "comments": page(pull.comments, _post),
         "reviews": page(pull.reviews, _post),

@@ -106,6 +106,7 @@ class PullRequest:
         self.repo, self.number, self.title, self.body, self.author = repo, number, title, body, author
         self.fork, self.draft, self.state, self.locked = fork, draft, "OPEN", False
         self.branch, self.labels, self.issues = "topic", [], []
+        self.subjects = []
         self.comments, self.reviews, self.threads, self.reactions = [], [], [], []
         self.head = repo.store(repo.trees[repo.main], edits, repo.main)
 

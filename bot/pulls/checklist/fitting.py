@@ -18,6 +18,7 @@ def fitted(state: State) -> State:
     state = _without_what_is_posted(state)
     sacrifices = (
         _without_details,
+        _without_asides,
         _with_one_digest_a_file,
         _without_fixed_findings,
         _with_one_digest_a_folder,
@@ -46,6 +47,7 @@ def _without_what_is_posted(state: State) -> State:
         detail = finding.detail[:KEPT_DETAIL] if finding.status in ("open", "fixed") else ""
         return finding.replace(detail=detail, suggestion=None, one_click=False, anchor=None)
 
+    state = state.replace(pre_existing=[shortened(defect) for defect in state.pre_existing])
     state = state.with_findings(shortened(finding) for finding in state.findings if finding.announced)
     return _with_short_lists(state, files=LISTED, refuted=LISTED)
 
@@ -53,6 +55,11 @@ def _without_what_is_posted(state: State) -> State:
 def _without_details(state: State) -> State:
     brief = (finding.replace(detail="", evidence=finding.evidence[:80], suggestion=None) for finding in state.findings)
     return _with_short_lists(state.with_findings(brief), files=10, refuted=5)
+
+
+def _without_asides(state: State) -> State:
+    old = [defect.replace(detail="", evidence="", also=[]) for defect in state.pre_existing]
+    return state.replace(guide=[], pre_existing=old)
 
 
 def _with_short_lists(state: State, *, files: int, refuted: int) -> State:

@@ -9,10 +9,11 @@ from bot.pulls.checklist.markers import pack
 from bot.pulls.posts import inert
 from bot.pulls.posts.sizes import MAX_BODY_BYTES, bytes_of, within
 from bot.review.findings.finding import Finding, Place, worst_first
-from bot.review.state import Run, State
+from bot.review.state import Run, State, Step
 
 SECTION_BYTES = 4_000
 MOST_REASONS = 10
+MOST_PATHS_OF_A_STEP = 8
 LONGEST_EVIDENCE = 160  # characters, in an item
 _RENDERED_BY_GITHUB = (".md", ".rst", ".adoc", ".csv", ".ipynb")
 
@@ -48,9 +49,9 @@ def checklist(state: State, repo_url: str) -> Checklist:
 def report(state: State, repo_url: str, room: int = MAX_BODY_BYTES, overflow: str = "see the check run") -> Report:
     """In at most `room` bytes. `overflow` tells the reader where to find the items that do not fit."""
     above = [f"### Checkrein: {headline(state)}\n{inert.inline(state.summary)}".rstrip(), *_notices(state)]
-    sections = _sections(state.run, SECTION_BYTES)
+    sections = _sections(state, repo_url, SECTION_BYTES)
     if _size([*above, *_below(sections, state)]) > room // 2:  # findings come first
-        sections = _sections(state.run, room // 20)
+        sections = _sections(state, repo_url, room // 20)
     below = _below(sections, state)
 
     open_items = [item(finding, repo_url) for finding in state.open_findings]
@@ -135,18 +136,38 @@ def _below(sections: list[_Section], state: State) -> list[str]:
     return [*(section.text for section in sections), _footer(state)]
 
 
-def _sections(run: Run | None, room: int) -> list[_Section]:
+def _sections(state: State, repo_url: str, room: int) -> list[_Section]:
     """Each may take `room` bytes."""
-    if not run:
-        return []
+    run = state.run
     sections = []
-    if run.unreviewed or run.files_reviewed < run.files:
+    if run and (run.unreviewed or run.files_reviewed < run.files):
         sections.append(_unreviewed(run, room))
-    if run.refuted:
+    if state.pre_existing:
+        sections.append(_pre_existing(state.pre_existing, repo_url, room))
+    if state.guide:
+        sections.append(_guide(state.guide, room))
+    if run and run.refuted:
         sections.append(_refuted(run, room))
-    if run.files_skipped:
+    if run and run.files_skipped:
         sections.append(_skipped(run, room))
     return sections
+
+
+def _pre_existing(defects: list[Finding], repo_url: str, room: int) -> _Section:
+    rows = [f"- \\({each.severity}) {link(each.place, repo_url)} : {inert.inline(each.risk)}" for each in defects]
+    shown = within(rows, room)
+    heading = "**There before this change, and not blocking it:**"
+    return _Section(f"{heading}\n\n{_listed(shown, len(rows))}", rows[len(shown) :])
+
+
+def _guide(steps: list[Step], room: int) -> _Section:
+    rows = []
+    for number, step in enumerate(steps, 1):
+        paths = within(map(inert.code, step.paths[:MOST_PATHS_OF_A_STEP]), room // len(steps) // 2)
+        if len(paths) < len(step.paths):
+            paths.append(counted(len(step.paths) - len(paths), "more file" if paths else "file"))
+        rows.append(f"{number}. {inert.inline(step.note)}  \n   {', '.join(paths)}")
+    return _Section(_collapsed("Reading order for reviewers", "\n".join(within(rows, room))), [])
 
 
 def _unreviewed(run: Run, room: int) -> _Section:

@@ -30,11 +30,13 @@ class Announcement:
 
     @property
     def review(self) -> NewReview:
-        return NewReview(self.head, f"{self._marker}\n{self._text}", [_comment(finding) for finding in self._inline])
+        return NewReview(
+            self.head, f"{self._marker}\n{self._text}", [_comment(finding, self.repo_url) for finding in self._inline]
+        )
 
     @property
     def posts(self) -> list[Post]:
-        comments = [Post(f"comment on {finding.place}", _describe(finding)) for finding in self._inline]
+        comments = [Post(f"comment on {finding.place}", _describe(finding, self.repo_url)) for finding in self._inline]
         return [Post("review", self._text), *comments]
 
     @property
@@ -59,7 +61,7 @@ class Announcement:
         if inline and others:
             opening += f": {len(inline)} inline and {len(others)} below"
         described = (
-            f"{link(finding.place, self.repo_url)} {_describe(finding.replace(one_click=False))}"
+            f"{link(finding.place, self.repo_url)} {_describe(finding.replace(one_click=False), self.repo_url)}"
             for finding in others[:MOST_IN_BODY]
         )
         shown = within(described, MAX_BODY_BYTES - len(self._marker) - 500)
@@ -69,20 +71,24 @@ class Announcement:
         return "\n\n".join(blocks)
 
 
-def _comment(finding: Finding) -> InlineComment:
+def _comment(finding: Finding, repo_url: str) -> InlineComment:
     assert finding.anchor
     first, last = finding.anchor
-    body = f"{pack_findings([finding])}\n{_describe(finding)}"
+    body = f"{pack_findings([finding])}\n{_describe(finding, repo_url)}"
     return InlineComment(path=finding.place.path, side=finding.place.side, first_line=first, last_line=last, body=body)
 
 
-def _describe(finding: Finding) -> str:
+def _describe(finding: Finding, repo_url: str) -> str:
     heading = f"**({finding.severity})** {inert.inline(finding.risk)} · {finding.id}"
     if not finding.verified:
         heading += " · unverified"
     blocks = [heading]
     if finding.detail:
         blocks.append(inert.paragraphs(finding.detail))
+    if finding.also:
+        blocks.append(f"Also at {', '.join(link(place, repo_url) for place in finding.also)}.")
+    if finding.assumes:
+        blocks.append(f"This rests on something that could not be checked: {inert.inline(finding.assumes)}")
     if finding.suggestion is not None and finding.one_click:
         blocks.append(inert.fenced(finding.suggestion, "suggestion"))
     elif finding.suggestion:

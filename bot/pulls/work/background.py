@@ -19,6 +19,7 @@ def context_of(snapshot: Snapshot, focus: str = "") -> Context:
     return Context(
         title=pull.title,
         description=pull.body,
+        commit_subjects=pull.commit_subjects,
         focus=focus,
         issues=[Passage(f"#{issue.number}", f"{issue.title}\n\n{issue.body}") for issue in pull.issues],
         failing_checks=snapshot.checks.failing(),

@@ -15,7 +15,7 @@ from bot.review.assignment import Assignment
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, Verdict
 from bot.review.roles.answerer import weigh
-from bot.review.roles.verifier import Claim
+from bot.review.roles.give_verdict import Claim
 from bot.review.state import State
 
 MOST_ANSWERS = 3  # in one thread
@@ -109,7 +109,7 @@ def _answer_for(finding: Finding, verdict: Verdict) -> str:
     evidence = inert.inline(verdict.evidence)
     if verdict.fix:
         return f"Fixed in {verdict.fix.commit[:7]}. {evidence}"
-    if verdict.holds:
+    if verdict.holds and not verdict.is_pre_existing:
         return f"The finding stands. {evidence}\n\nA maintainer who disagrees can tick its box or resolve this thread."
     if finding.status == "open":
         return f"You seem to be right: {evidence}\n\nThis finding blocks the merge, so only a maintainer can close it."

@@ -20,6 +20,8 @@ MAX_DETAIL = 3000
 MAX_SUGGESTION = 6000
 MAX_REASON = 500
 
+MOST_OTHER_PLACES = 10
+
 THREAD_RESOLVED = "its thread was resolved"
 
 
@@ -64,14 +66,26 @@ class Fix(Record):
     times: int = Field(ge=0)  # how often that line stood in the file then; 0 if removing it was the fix
 
 
+class Corrections(BaseModel):
+    """What the verifier changes in a report that holds."""
+
+    risk: str = ""
+    detail: str = ""
+    severity: Severity | None = None
+    drops_suggestion: bool = False
+    assumes: str = ""
+
+
 class Verdict(BaseModel):
     """The verifier's answer on one finding."""
 
     holds: bool
     evidence: str
-    proof: str = ""  # path and line of the code that refutes it
+    proof: str = ""  # path and line of the code that refutes it, or shows that it is old
     fix: Fix | None = None  # in place of a proof, if a push is why it no longer holds
     same_as: str | None = None  # the id of a known finding that is the same defect
+    is_pre_existing: bool = False  # it holds, but the change is not to blame
+    corrections: Corrections = Corrections()
 
 
 class Closing(Record):
@@ -93,6 +107,7 @@ class Finding(Record):
     risk: str = Field(max_length=MAX_RISK)
     detail: str = Field("", max_length=MAX_DETAIL)
     place: Place
+    also: list[Place] = Field([], max_length=MOST_OTHER_PLACES)  # other places with the same cause
     suggestion: str | None = Field(None, max_length=MAX_SUGGESTION)
     one_click: bool = False
     anchor: tuple[LineNumber, LineNumber] | None = None  # the first and last line of its inline comment
@@ -101,6 +116,7 @@ class Finding(Record):
     # What the verifier made of it.
     verified: bool = False
     evidence: str = Field("", max_length=MAX_REASON)  # the verifier's, or a person's reason for dismissing it
+    assumes: str = Field("", max_length=MAX_REASON)  # an outside fact that it rests on; it is then not verified
     same_as: str | None = Field(None, max_length=10)  # only a report has it
     upheld_at: Sha
     survived_rewrite_at: Sha | None = None  # the last head that rewrote its lines and did not fix it
@@ -130,6 +146,14 @@ class Finding(Record):
     @property
     def id(self) -> str:
         return f"F{self.number}"
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.place, *self.also]
+
+    @property
+    def is_rewritten(self) -> bool:
+        return any(place.is_rewritten for place in self.places)
 
     def is_at_least(self, severity: Severity | None) -> bool:
         return severity is not None and SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)

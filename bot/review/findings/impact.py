@@ -26,7 +26,7 @@ def could_affect(finding: Finding, change: Change, pushed: Mapping[str, Sequence
     place = finding.place
     if not pushed:
         return False
-    if place.gone or place.path in pushed:
+    if any(each.gone or each.path in pushed for each in finding.places):
         return True
     lines = change.lines(place.blob)
     its_names = _names_at(place, lines)

@@ -1,6 +1,7 @@
 """A finding's life. This is the only code that changes a finding's status.
 
     a report --- it is refuted, or repeats a known finding ------------> dropped
+       |  '----- the defect was there before the change ---------------> listed apart (see `old_defects.py`)
        |
        | the verifier upholds it, or gives no verdict
        v
@@ -36,6 +37,7 @@ from bot.review.findings.finding import (
     Finding,
     FindingStatus,
     Means,
+    Place,
     Verdict,
     code_digest,
     rank_of,
@@ -49,23 +51,39 @@ def repeats(report: Finding, known: Finding) -> bool:
     """On a known finding's unchanged lines, a later report is no news unless it is more severe."""
     if _is_in_doubt(known):
         return False
-    return report.place.overlaps(known.place) and known.is_at_least(report.severity)
+    return _stands_on(report, known) and known.is_at_least(report.severity)
 
 
 def possible_twins(report: Finding, known: Sequence[Finding]) -> list[Finding]:
     """The known findings of which only the verifier can tell whether the report is the same defect."""
-    return [finding for finding in known if _is_in_doubt(finding) and report.place.overlaps(finding.place)]
+    return [finding for finding in known if _is_in_doubt(finding) and _stands_on(report, finding)]
+
+
+def _stands_on(report: Finding, known: Finding) -> bool:
+    return any(report.place.overlaps(place) for place in known.places)
 
 
 def _is_in_doubt(known: Finding) -> bool:
     """A report at this place may well be another defect."""
-    return known.place.is_rewritten or known.status == "fixed"
+    return known.is_rewritten or known.status == "fixed"
 
 
 def after_first_verdict(report: Finding, verdict: Verdict | None) -> Finding:
+    """Only a report is corrected. A finding that has been posted keeps the words that people have read."""
     if not verdict:
         return report.replace(verified=False, evidence="")
-    return report.replace(verified=True, evidence=verdict.evidence, same_as=verdict.same_as)
+    corrections = verdict.corrections
+    if corrections.drops_suggestion:
+        report = report.replace(suggestion=None, one_click=False)
+    return report.replace(
+        risk=corrections.risk or report.risk,
+        detail=corrections.detail or report.detail,
+        severity=corrections.severity or report.severity,
+        assumes=corrections.assumes,
+        verified=not corrections.assumes,
+        evidence=verdict.evidence,
+        same_as=verdict.same_as,
+    )
 
 
 def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Change) -> State:
@@ -97,7 +115,7 @@ def _is_same_defect(report: Finding, known: Finding) -> bool:
         return True
     if known.status in ("dismissed", "withdrawn") and not report.evidence:
         return False
-    return report.risk == known.risk and report.place.overlaps(known.place)
+    return report.risk == known.risk and _stands_on(report, known)
 
 
 def _outgrows(report: Finding, twin: Finding) -> bool:
@@ -112,6 +130,7 @@ def _reported_again(twin: Finding, report: Finding, head: str) -> Finding:
     return _reopened(twin).replace(
         severity=severity,
         place=report.place,
+        also=report.also,
         verified=report.verified,
         evidence=report.evidence,
         upheld_at=head,
@@ -162,20 +181,26 @@ def after_push(finding: Finding, verdict: Verdict, head: str, *, was_edited_besi
     """
     if verdict.fix:
         return _fixed(finding, verdict)
-    finding = finding.replace(verified=True, evidence=verdict.evidence, upheld_at=head, recheck_due=False)
-    if finding.place.edited or (finding.closing and (finding.place.gone or was_edited_beside)):
+    finding = _upheld(finding).replace(evidence=verdict.evidence, upheld_at=head, recheck_due=False)
+    was_edited = any(place.edited for place in finding.places)
+    if was_edited or (finding.closing and (finding.is_rewritten or was_edited_beside)):
         return finding.replace(survived_rewrite_at=head, is_reply_due=True)
     return finding
 
 
 def with_upheld_lines(state: State, change: Change, unreviewed: Collection[str]) -> State:
     """Rewritten lines on which a finding was upheld become its own, once no finder has yet to look at them."""
+
+    def as_it_reads_now(place: Place) -> Place:
+        if not place.edited or place.gone or place.path in unreviewed:
+            return place
+        quoted = change.lines(place.blob)[place.line - 1 : place.end_line]
+        return place.replace(code=code_digest(quoted), edited=False)
+
     for finding in state.findings:
-        place = finding.place
-        is_upheld = finding.status == "open" and finding.upheld_at == change.head
-        if is_upheld and place.edited and not place.gone and place.path not in unreviewed:
-            quoted = change.lines(place.blob)[place.line - 1 : place.end_line]
-            state = state.with_finding(finding.replace(place=place.replace(code=code_digest(quoted), edited=False)))
+        if finding.status == "open" and finding.upheld_at == change.head and finding.is_rewritten:
+            also = [as_it_reads_now(place) for place in finding.also if not place.gone]
+            state = state.with_finding(finding.replace(place=as_it_reads_now(finding.place), also=also))
     return state
 
 
@@ -190,15 +215,15 @@ def after_revert(finding: Finding, verdict: Verdict | None, head: str) -> Findin
         return finding.replace(recheck_due=True)
     if not verdict.holds:
         return finding.replace(recheck_due=False)
-    return _reopened(finding).replace(verified=True, evidence=verdict.evidence, upheld_at=head, is_reply_due=True)
+    return _upheld(_reopened(finding)).replace(evidence=verdict.evidence, upheld_at=head, is_reply_due=True)
 
 
 def after_objection(finding: Finding, verdict: Verdict, *, may_close: bool) -> Finding:
     """The verifier has weighed a reply in the finding's thread. `may_close` is the right of whoever replied."""
     if verdict.fix:
         return _fixed(finding, verdict)
-    if verdict.holds:
-        return finding.replace(verified=True)
+    if verdict.holds and not verdict.is_pre_existing:
+        return _upheld(finding)
     if not may_close:
         return finding
     return _closed(finding, "withdrawn").replace(evidence=verdict.evidence)
@@ -228,7 +253,7 @@ def settle_closing(finding: Finding, head: str, *, is_at_head: bool) -> Finding:
     closing = finding.closing
     if not closing:
         return finding
-    is_verdict_current = finding.upheld_at == head or (is_at_head and not finding.place.is_rewritten)
+    is_verdict_current = finding.upheld_at == head or (is_at_head and not finding.is_rewritten)
     if not is_verdict_current:
         return finding
     if _claimed_a_fix(closing, finding):
@@ -285,6 +310,10 @@ def adopt_status(finding: Finding, newer: Finding) -> Finding:
         fix=newer.fix,
         closing=newer.closing,
     )
+
+
+def _upheld(finding: Finding) -> Finding:
+    return finding.replace(verified=not finding.assumes)
 
 
 def _fixed(finding: Finding, verdict: Verdict) -> Finding:

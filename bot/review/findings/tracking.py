@@ -26,8 +26,13 @@ class _Edit:
 
 
 def follow(findings: Sequence[Finding], change: Change) -> list[Finding]:
-    """The findings, each with its place at this head. Raises `SourceError`."""
-    return parallel_map(lambda finding: finding.replace(place=_followed(finding.place, change)), findings)
+    """The findings, each with its places at this head. Raises `SourceError`."""
+
+    def followed(finding: Finding) -> Finding:
+        place, *also = (_followed(place, change) for place in finding.places)
+        return finding.replace(place=place, also=also)
+
+    return parallel_map(followed, findings)
 
 
 def _followed(place: Place, change: Change) -> Place:

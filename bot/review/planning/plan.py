@@ -15,6 +15,8 @@ from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
 from bot.review.state import Coverage
 
+LEAST_FILES_FOR_A_GUIDE = 8
+
 
 class StoredPart(BaseModel):
     name: str
@@ -46,6 +48,17 @@ class Plan:
     def summarising_part(self) -> Part | None:
         """The part whose finder writes the summary, if a new one is wanted."""
         is_wanted = self.scope.outdates_summary or not self.assignment.state.summary
+        return self.parts[0] if is_wanted and self.parts else None
+
+    @property
+    def is_large(self) -> bool:
+        """Whether people need a guide to read the change."""
+        return len(self.change.reviewable) >= LEAST_FILES_FOR_A_GUIDE
+
+    @property
+    def guiding_part(self) -> Part | None:
+        """The part whose finder writes the reading order, if a new one is wanted."""
+        is_wanted = self.is_large and (self.scope.outdates_summary or not self.assignment.state.guide)
         return self.parts[0] if is_wanted and self.parts else None
 
 

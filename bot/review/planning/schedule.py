@@ -13,6 +13,7 @@ from bot.review.findings.finding import Finding
 from bot.review.planning.costs import expected_usd, headroom_usd
 from bot.review.planning.parts import LARGEST_HUNK, Part
 from bot.review.reviewer import Reviewer
+from bot.review.state import Step
 
 PARTS_AT_ONCE = 6
 CACHE_WAIT_SECONDS = 30
@@ -29,6 +30,8 @@ class PartResult:
     closing_text: str = ""
     upheld: list[Finding] = field(default_factory=list)  # Findings without a verdict are here too.
     refuted: list[Finding] = field(default_factory=list)
+    pre_existing: list[Finding] = field(default_factory=list)
+    guide: list[Step] = field(default_factory=list)
 
 
 # Reviews one part, and passes each event of its finder's conversation to the given function.

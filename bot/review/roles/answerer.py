@@ -9,8 +9,9 @@ from bot.review.findings.impact import could_affect
 from bot.review.findings.tracking import follow
 from bot.review.reviewer import Conversation, Reviewer
 from bot.review.roles.briefing import briefing
+from bot.review.roles.give_verdict import Claim
 from bot.review.roles.prompting import render
-from bot.review.roles.verifier import Claim, Rulings, Verifier
+from bot.review.roles.verifier import Rulings, Verifier
 from bot.review.tools.reading import Reader
 
 LARGEST_DIFF = 30_000  # bytes shown unasked
@@ -21,7 +22,7 @@ def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer) ->
     change, base_files = assignment.read(config)
     diffs = _diffs_for(question, change)
     task = [
-        briefing(assignment.context, change, base_files.general_rules(config), assignment.state.findings),
+        briefing(assignment.context, change, base_files.general_rules(config), assignment.state),
         render("question", question=question, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
     ]
     tools = Reader(change).tools(config.allowed_tools)
@@ -44,7 +45,7 @@ def weigh(name: str, objection: Claim, assignment: Assignment, reviewer: Reviewe
     """Has the verifier judge a finding again, with what someone said against it."""
     change, base_files = assignment.read(reviewer.config)
     (finding,) = follow([objection.finding], change)
-    verifier = Verifier(reviewer, Reader(change), base_files)
+    verifier = Verifier(reviewer, Reader(change), base_files, assignment.context)
     # "Fixed, thanks" must not withdraw it: only a fixed finding opens again when its fix is reverted.
     fix = _look_for_fix(f"{name}-recheck", finding, change, verifier)
     return fix or verifier.check(name, [Claim(objection.id, finding, objection.objection)])
@@ -53,7 +54,7 @@ def weigh(name: str, objection: Claim, assignment: Assignment, reviewer: Reviewe
 def _look_for_fix(name: str, finding: Finding, change: Change, verifier: Verifier) -> Rulings | None:
     if finding.upheld_at == change.head:
         return None
-    pushed = change.pushed_since(finding.upheld_at, [finding.place.path])
+    pushed = change.pushed_since(finding.upheld_at, [place.path for place in finding.places])
     if not could_affect(finding, change, pushed):
         return None
     rulings = verifier.check(name, [Claim(finding.id, finding)], pushed)

@@ -1,65 +1,103 @@
-"""The code that the verifier is shown around each finding, with the change's added and removed lines marked."""
+"""The code that the verifier is shown for each finding: its function, its other places, and the lines that it cites."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from bot.agent import ToolError
-from bot.code.diff import Line, as_ranges, numbered
+from bot.code.diff import Line, as_ranges, lines_in, numbered
+from bot.code.functions import functions_around
 from bot.code.source import Side
-from bot.review.findings.finding import Place
+from bot.review.findings.finding import Finding, Place
 from bot.review.tools.grounding import Shown
 from bot.review.tools.reading import LONGEST_LINE, Reader
 
 LINES_AROUND = 10
-LONGEST_EXCERPT = 60  # lines
+LINES_AROUND_CITED = 3
+LONGEST_QUOTE = 120  # lines
+LONGEST_FUNCTION = 80  # lines
+MOST_CITED = 5  # for each finding
+MOST_REMOVED = 15  # lines, at each place
+_CITED = re.compile(r"(?:(?P<path>[\w./-]{1,200}\.\w{1,10}):|\blines? )(?P<line>\d{1,7})(?:-(?P<last>\d{1,7}))?")
+
+File = tuple[str, Side]
 
 
 def excerpts_of(
-    places: Iterable[Place], reader: Reader, shown: Shown, *, with_removed_lines: bool
-) -> dict[tuple[str, Side], str]:
-    """By file and side. It leaves out the lines that are in `shown`, and adds its own to that."""
+    findings: Sequence[Finding], reader: Reader, shown: Shown, *, with_removed_lines: bool
+) -> dict[File, str]:
+    """It leaves out the lines that are in `shown`, and adds its own to that."""
+    places: defaultdict[File, list[Place]] = defaultdict(list)
+    cited: defaultdict[File, set[int]] = defaultdict(set)
+    for finding in findings:
+        for place in finding.places:
+            if not place.gone:
+                places[place.path, place.side].append(place)
+        for path, numbers in _cited_lines(finding, reader):
+            cited[path, "head"].update(numbers)
+
     excerpts = {}
-    for (path, side), wanted in _lines_around(places).items():
+    for path, side in dict.fromkeys([*places, *cited]):
         try:
             lines = reader.open(path, side).lines
         except ToolError:
             continue
-        ranges = as_ranges(number for number in wanted - shown.of(path, side) if number <= len(lines))
-        if not ranges:
-            continue
+        wanted = cited[path, side] | _lines_around(places[path, side], lines)
+        ranges = as_ranges(number for number in wanted - shown.of(path, side) if 1 <= number <= len(lines))
         file = reader.change.files.get(path)
-        diff = [line for hunk in (file.hunks if file else []) for line in hunk.lines]
-        if side == "head" and not with_removed_lines:
-            diff = [line for line in diff if line.tag != "-"]
-        tagged = _at_head if side == "head" else _at_base
-        blocks = [tagged(lines, range(first, last + 1), diff) for first, last in ranges]
+        diff = lines_in(file.hunks) if file else []
+        removed = _replaced_by(places[path, side], diff) if side == "head" and with_removed_lines else []
+        blocks = [_tagged(lines, range(first, last + 1), side, diff, removed=removed) for first, last in ranges]
         shown.add(path, side, ranges)
         shown.add(path, "base", as_ranges(line.old for block in blocks for line in block if line.tag == "-"))
-        excerpts[path, side] = "\n@@\n".join("\n".join(map(_cut, block)) for block in blocks)
+        if blocks:
+            excerpts[path, side] = "\n@@\n".join("\n".join(map(_cut, block)) for block in blocks)
     return excerpts
 
 
-def _lines_around(places: Iterable[Place]) -> dict[tuple[str, Side], set[int]]:
-    wanted: defaultdict[tuple[str, Side], set[int]] = defaultdict(set)
+def _cited_lines(finding: Finding, reader: Reader) -> Iterable[tuple[str, range]]:
+    """As in "line 57" or "api.py:57". A bare file name is looked for among the changed files."""
+    for found in list(_CITED.finditer(f"{finding.risk} {finding.detail}"))[:MOST_CITED]:
+        name = found["path"] or finding.place.path
+        endings = [path for path in (finding.place.path, *reader.change.files) if f"/{path}".endswith(f"/{name}")]
+        first = int(found["line"])
+        last = min(max(first, int(found["last"] or first)), first + 2 * LINES_AROUND)
+        yield endings[0] if endings else name, range(first - LINES_AROUND_CITED, last + LINES_AROUND_CITED + 1)
+
+
+def _lines_around(places: Sequence[Place], lines: Sequence[str]) -> set[int]:
+    wanted: set[int] = set()
     for place in places:
-        if not place.gone:
-            first = max(1, place.line - LINES_AROUND)
-            last = min(place.end_line + LINES_AROUND, place.line + LONGEST_EXCERPT)
-            wanted[place.path, place.side].update(range(first, last + 1))
+        last = min(place.end_line, place.line + LONGEST_QUOTE)
+        wanted.update(range(place.line - LINES_AROUND, last + LINES_AROUND + 1))
+    if places:
+        for function in functions_around(places[0].path, "\n".join(lines), [place.line for place in places]):
+            if len(function) <= LONGEST_FUNCTION:
+                wanted.update(function)
     return wanted
 
 
-def _at_base(lines: Sequence[str], numbers: range, diff: Sequence[Line]) -> list[Line]:
-    removed = {line.old for line in diff if line.tag == "-"}
-    return [Line("-" if number in removed else " ", number, number, lines[number - 1]) for number in numbers]
-
-
-def _at_head(lines: Sequence[str], numbers: range, diff: Sequence[Line]) -> list[Line]:
-    """The removed lines stand between the others, where they were."""
+def _replaced_by(places: Sequence[Place], diff: Sequence[Line]) -> list[Line]:
+    """The removed lines that stood at or right beside these places. More would crowd out the code as it is now."""
+    removed: dict[int, Line] = {}
     added = {line.new for line in diff if line.tag == "+"}
-    removed = [line for line in diff if line.tag == "-" and line.new in numbers][:LONGEST_EXCERPT]
-    present = [Line("+" if number in added else " ", number, number, lines[number - 1]) for number in numbers]
-    return sorted(removed + present, key=lambda line: line.new)
+    for place in places:
+        first = place.line
+        while first - 1 in added and place.line - first < LINES_AROUND:  # they stand above the block that replaced them
+            first -= 1
+        beside = [line for line in diff if line.tag == "-" and first - 2 <= line.new <= place.end_line + 2]
+        removed |= {line.old: line for line in beside[:MOST_REMOVED]}
+    return [removed[number] for number in sorted(removed)]
+
+
+def _tagged(
+    lines: Sequence[str], numbers: range, side: Side, diff: Sequence[Line], *, removed: Sequence[Line]
+) -> list[Line]:
+    """These lines of one side, tagged as in the diff, with the `removed` ones between them where they stood."""
+    tag = "+" if side == "head" else "-"
+    changed = {line.new if side == "head" else line.old for line in diff if line.tag == tag}
+    present = [Line(tag if number in changed else " ", number, number, lines[number - 1]) for number in numbers]
+    return sorted([*(line for line in removed if line.new in numbers), *present], key=lambda line: line.new)
 
 
 def _cut(line: Line) -> str:

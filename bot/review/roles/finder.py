@@ -1,6 +1,6 @@
 """The finder: the conversation that reviews one part of the change and reports defects."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,11 @@ from bot.review.findings.finding import Finding
 from bot.review.planning.parts import Part
 from bot.review.planning.plan import Plan
 from bot.review.reviewer import Conversation, Reviewer
+from bot.review.roles.diff_view import diffs_of
+from bot.review.roles.guide_readers import GuideRecorder
 from bot.review.roles.prompting import render
-from bot.review.roles.report_finding import FindingRecorder, finding_in, loss_in
+from bot.review.roles.report_finding import FindingRecorder
+from bot.review.state import Step
 from bot.review.tools.grounding import Shown
 from bot.review.tools.reading import Reader
 
@@ -28,6 +31,15 @@ class _ShownFile:
     taken_back: str
 
 
+@dataclass(frozen=True)
+class Found:
+    """How a finder's conversation ended, and what it recorded until then."""
+
+    result: Result
+    reports: list[Finding]
+    guide: list[Step]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finder:
     reviewer: Reviewer
@@ -36,47 +48,52 @@ class Finder:
     known: Sequence[Finding]
     briefing: str
 
-    def review(self, part: Part, watch: Callable[[Event], None]) -> tuple[Result, list[Finding]]:
-        """How the conversation ended, and what it reported until then."""
+    def review(self, part: Part, watch: Callable[[Event], None]) -> Found:
         shown = Shown()
         shown.add_hunks(part.hunks)
-        reports = []
-        losses = []
+        findings = FindingRecorder(self.reader, shown, self.known, self.reviewer.secrets)
+        guide = GuideRecorder(self.reader, self.reviewer.secrets)
+        tools = [*self.reader.tools(self.reviewer.config.allowed_tools), findings.tool]
+        if self.plan.guiding_part:  # all parts get the same tools, or they would share nothing in the prompt cache
+            tools.append(guide.tool)
 
         def on_event(event: Event) -> None:
-            if report := finding_in(event):
-                reports.append(report)
-            if loss := loss_in(event):
-                losses.append(loss)
+            findings.take_in(event)
+            guide.take_in(event)
             watch(event)
 
-        recorder = FindingRecorder(self.reader, shown, self.known, self.reviewer.secrets)
         conversation = Conversation(
             name=part.name,
             role="finder",
-            task=[self.briefing, self._task(part)],
-            tools=[*self.reader.tools(self.reviewer.config.allowed_tools), recorder.tool],
+            task=[self.briefing, self._task(part, shown)],
+            tools=tools,
             shown=shown,
             kept_back_usd=self.plan.kept_back_usd,
             on_event=on_event,
         )
         result = self.reviewer.converse(conversation)
-        if losses and result.outcome == Outcome.DONE:  # the part must not pass for reviewed
-            result = replace(result, outcome=Outcome.FAILED, reason=losses[0])
-        return result, reports
+        if findings.loss and result.outcome == Outcome.DONE:  # the part must not pass for reviewed
+            result = replace(result, outcome=Outcome.FAILED, reason=findings.loss)
+        return Found(result, list(findings.reports.values()), guide.steps)
 
-    def _task(self, part: Part) -> str:
-        by_file = itertools.groupby(part.hunks, lambda hunk: hunk.path)
+    def _task(self, part: Part, shown: Shown) -> str:
+        by_path = defaultdict(list)
+        for hunk in part.hunks:
+            by_path[hunk.path].append(hunk)
+        own_hunks = {path: [hunk for hunk in hunks if not hunk.taken_back] for path, hunks in by_path.items()}
+        diffs = diffs_of(own_hunks, self.reader, shown)
         return render(
             "part",
-            files=[self._shown_file(path, list(hunks)) for path, hunks in by_file],
+            files=[self._shown_file(path, hunks, diffs[path]) for path, hunks in by_path.items()],
             rules=self.plan.base_files.rules_for(part.paths, self.reviewer.config),
             scope=self.plan.scope,
             parts=len(self.plan.parts),
             summarises=part is self.plan.summarising_part,
+            guides=part is self.plan.guiding_part,
+            has_guide_tool=self.plan.guiding_part is not None,
         )
 
-    def _shown_file(self, path: str, hunks: Sequence[Hunk]) -> _ShownFile:
+    def _shown_file(self, path: str, hunks: Sequence[Hunk], diff: str) -> _ShownFile:
         file = self.plan.change.files.get(path)
         own = [hunk for hunk in hunks if not hunk.taken_back]
         shown_lines = {number for hunk in own for number in hunk.new_lines}
@@ -84,7 +101,7 @@ class Finder:
             path=path,
             description=file.description if file and own else "",
             excerpt=file is not None and len(own) < len(file.hunks),
-            diff=show(own),
+            diff=diff,
             new_lines=_listed(self.plan.scope.new_lines.get(path, set()) & shown_lines),
             taken_back=show([hunk for hunk in hunks if hunk.taken_back]),
         )

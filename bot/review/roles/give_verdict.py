@@ -9,8 +9,10 @@ from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
 from bot.code.diff import Hunk
 from bot.code.source import Side
 from bot.masking import one_line
-from bot.review.findings.finding import MAX_REASON, Fix, Verdict, code_digest, squeezed
+from bot.review.findings.finding import MAX_REASON, MAX_RISK, Corrections, Finding, Fix, Verdict, code_digest, squeezed
 from bot.review.findings.impact import times_in
+from bot.review.findings.old_defects import is_written_by
+from bot.review.roles.report_finding import GivenSeverity, detail_of
 from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown, locate, matches
 from bot.review.tools.reading import Arguments, Reader
@@ -18,12 +20,30 @@ from bot.review.tools.reading import Arguments, Reader
 DESCRIPTION = "Record whether one finding holds. The result confirms it, or says what to correct."
 
 
+@dataclass(frozen=True)
+class Claim:
+    """A finding that is put to the verifier."""
+
+    id: str
+    finding: Finding
+    objection: str = ""
+    twins: Sequence[Finding] = ()  # known findings that may be the same defect
+
+
 class GiveVerdict(Arguments):
     id: str
     holds: bool
     evidence: str = Field(min_length=1, description="What in the code decides it, in one or two sentences.")
     path: str | None = Field(None, description="The file of the quote.")
-    quote: str | None = Field(None, description="The code that makes the finding wrong. Needed if holds is false.")
+    quote: str | None = Field(
+        None, description="The code that proves it. Needed for holds=false, for a lower severity and for pre_existing."
+    )
+    risk: str | None = Field(None, description="A corrected risk, in at most 25 words.")
+    detail: str | None = Field(None, description="A corrected detail, which replaces the whole of the old one.")
+    severity: GivenSeverity | None = Field(None, description="A corrected severity.")
+    suggestion_is_right: bool | None = Field(None, description="false drops the suggestion.")
+    assumes: str | None = Field(None, description="An outside fact that it rests on, and that you cannot check.")
+    pre_existing: bool | None = Field(None, description="The defect is real, but the change is not to blame for it.")
     same_as: str | None = Field(
         None, description="The id of a known finding, if your task lists it and it is the same defect."
     )
@@ -40,7 +60,7 @@ def verdict_in(event: Event) -> dict[str, Verdict]:
 class VerdictRecorder:
     """One for each conversation."""
 
-    twins: Mapping[str, Sequence[str]]  # for the id of each finding to be judged, the known ones that it may repeat
+    claims: Mapping[str, Claim]  # by id
     pushed: Mapping[str, Sequence[Hunk]]  # if there are any, the question is whether these hunks fixed the findings
     reader: Reader
     shown: Shown
@@ -51,27 +71,45 @@ class VerdictRecorder:
         return Tool("give_verdict", DESCRIPTION, GiveVerdict, self._record, records=True)
 
     def _record(self, given: GiveVerdict) -> ToolOutput:
-        if given.id not in self.twins:
-            raise ToolError(f"There is no finding {given.id}. The ids are {', '.join(self.twins)}.")
-        return ToolOutput("Recorded.", {"id": given.id, "verdict": self._verdict_of(given).model_dump()})
+        if given.id not in self.claims:
+            raise ToolError(f"There is no finding {given.id}. The ids are {', '.join(self.claims)}.")
+        verdict = self._verdict_of(given, self.claims[given.id])
+        return ToolOutput("Recorded.", {"id": given.id, "verdict": verdict.model_dump(exclude_defaults=True)})
 
-    def _verdict_of(self, given: GiveVerdict) -> Verdict:
+    def _verdict_of(self, given: GiveVerdict, claim: Claim) -> Verdict:
         evidence = one_line(self.mask(given.evidence), MAX_REASON)
+        if given.pre_existing and not self.pushed:
+            proof = self._proof_of_age(given, claim.finding)
+            corrections = self._corrections(given, claim.finding)
+            return Verdict(holds=True, evidence=evidence, proof=proof, is_pre_existing=True, corrections=corrections)
         if given.holds:
-            return Verdict(holds=True, evidence=evidence, same_as=self._twin(given))
-        if not given.path or not given.quote or not given.quote.strip():
-            raise ToolError("Not recorded: holds=false needs path and quote. Without such code, the finding holds.")
+            corrections = self._corrections(given, claim.finding)
+            return Verdict(holds=True, evidence=evidence, same_as=_twin(given, claim), corrections=corrections)
+        path, quote = _quote_in(given, needed_for="holds=false")
         if self.pushed:
-            return Verdict(holds=False, evidence=evidence, fix=self._fix(given.path, given.quote))
-        return Verdict(holds=False, evidence=evidence, proof=self._proof(given.path, given.quote))
+            return Verdict(holds=False, evidence=evidence, fix=self._fix(path, quote))
+        return Verdict(holds=False, evidence=evidence, proof=self._proof(path, quote))
 
-    def _twin(self, given: GiveVerdict) -> str | None:
-        twins = self.twins[given.id]
-        if not given.same_as or not twins:
-            return None
-        if given.same_as not in twins:
-            raise ToolError(f"Not recorded: {given.id} can be the same only as {' or '.join(twins)}.")
-        return given.same_as
+    def _corrections(self, given: GiveVerdict, finding: Finding) -> Corrections:
+        if finding.announced:
+            return Corrections()
+        if given.severity and given.severity != finding.severity and finding.is_at_least(given.severity):
+            self._proof(*_quote_in(given, needed_for="a lower severity"))  # since it can lift a block
+        return Corrections(
+            risk=one_line(self.mask(given.risk or ""), MAX_RISK),
+            detail=detail_of(given.detail, self.mask),
+            severity=given.severity,
+            drops_suggestion=given.suggestion_is_right is False,
+            assumes=one_line(self.mask(given.assumes or ""), MAX_REASON),
+        )
+
+    def _proof_of_age(self, given: GiveVerdict, finding: Finding) -> str:
+        if is_written_by(self.reader.change, finding.place):
+            raise ToolError(
+                "Not recorded: the change writes or removes this finding's lines, so it answers for their defects. "
+                "Judge the finding without pre_existing."
+            )
+        return self._proof(*_quote_in(given, needed_for="pre_existing"))
 
     def _proof(self, typed_path: str, quote: str) -> str:
         sides: tuple[Side, ...] = ("head", "base")  # the old code can show that a defect was there before
@@ -97,6 +135,21 @@ class VerdictRecorder:
         code = code_digest([line])
         lines_now = self.reader.open(path, "head").lines if change.entry(path) else []
         return Fix(commit=change.head, path=path, code=code, times=times_in(lines_now, code))
+
+
+def _quote_in(given: GiveVerdict, needed_for: str) -> tuple[str, str]:
+    if not given.path or not given.quote or not given.quote.strip():
+        raise ToolError(f"Not recorded: {needed_for} needs path and quote. Without them, the finding holds as it is.")
+    return given.path, given.quote
+
+
+def _twin(given: GiveVerdict, claim: Claim) -> str | None:
+    twins = [twin.id for twin in claim.twins]
+    if not given.same_as or not twins:
+        return None
+    if given.same_as not in twins:
+        raise ToolError(f"Not recorded: {given.id} can be the same only as {' or '.join(twins)}.")
+    return given.same_as
 
 
 def _changed_line_in(quote: str, hunks: Sequence[Hunk]) -> str | None:

@@ -21,7 +21,7 @@ REST_NOT_AVAILABLE = "The rest is not available."
 # Matches the `<` of each tag that the templates use.
 _OUR_TAGS = re.compile(
     r"<(?=\s*/?\s*(?:finding|known|objection|title|description|summary|rules|issue|check|remark|focus|question|diff"
-    r"|taken_back|files|code)\b)",
+    r"|taken_back|files|code|commits|suggestion|lesson)\b)",
     re.IGNORECASE,
 )
 
@@ -40,7 +40,7 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters |= {"data": _data, "name": _name, "passages": _passages, "outline": _outline}
+    environment.filters |= {"data": _data, "code": _code, "name": _name, "passages": _passages, "outline": _outline}
     return environment
 
 
@@ -50,6 +50,11 @@ def _data(text: str, limit: int = 4_000, rest: str = REST_NOT_AVAILABLE) -> str:
     if len(text) > limit:
         shown += f"\n[Cut after {limit} of {len(text)} characters. {rest}]"
     return shown
+
+
+def _code(text: str) -> str:
+    """As `_data`, but whole, and with its indentation."""
+    return _OUR_TAGS.sub("&lt;", text)
 
 
 def _name(text: str) -> str:

@@ -7,27 +7,44 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
+from bot.code.diff import digest
 from bot.code.source import Side
 from bot.masking import one_line, printable
 from bot.review.findings import lifecycle
-from bot.review.findings.finding import MAX_DETAIL, MAX_RISK, MAX_SUGGESTION, Finding, Place, Severity, code_digest
+from bot.review.findings.finding import (
+    MAX_DETAIL,
+    MAX_RISK,
+    MAX_SUGGESTION,
+    MOST_OTHER_PLACES,
+    Finding,
+    Place,
+    Severity,
+    code_digest,
+)
 from bot.review.findings.suggestions import is_one_click
 from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown, locate
 from bot.review.tools.reading import Arguments, Reader
 
 DESCRIPTION = (
-    "Record one defect, as soon as you have confirmed it. The quote is checked against the file, "
-    "and the result says where the finding was recorded or what to correct."
+    "Record one defect. The quote is checked against the file, "
+    "and the result gives the report's id, or says what to correct."
 )
-OVERLAPS = " It shares a line with another of your findings. Both are posted, as separate defects."
+OVERLAPS = " It shares a line with {other}. Both are posted, as separate defects, unless you give replaces."
+GivenSeverity = Annotated[Severity, BeforeValidator(lambda value: str(value).lower())]
 log = logging.getLogger(__name__)
+
+
+class OtherPlace(Arguments):
+    path: str
+    line: int
+    quote: str
 
 
 class ReportFinding(Arguments):
     path: str
     line: int = Field(description="Where the quote starts.")
-    severity: Annotated[Severity, BeforeValidator(lambda value: str(value).lower())]
+    severity: GivenSeverity
     risk: str = Field(
         min_length=1, description="What goes wrong and when, in at most 25 words that make sense alone in a list."
     )
@@ -35,25 +52,14 @@ class ReportFinding(Arguments):
     end_line: int | None = Field(None, description="Where the quote ends.")
     side: Side | None = Field(None, description="base, to quote removed lines. Default: head.")
     detail: str | None = Field(
-        None, description="The input or sequence that fails, what then happens, and the remedy. Plain text and `code`."
+        None,
+        description="When it fails, what then happens, the remedy, and what you could not check. Prose and `code`.",
     )
     suggestion: str | None = Field(
         None, description="Code that replaces exactly the quoted lines, indented as in the file. Only a complete fix."
     )
-
-
-def finding_in(event: Event) -> Finding | None:
-    """The finding that this event records. A resumed conversation yields the same events, and runs no tool again."""
-    if isinstance(event, ToolResult) and event.note and "finding" in event.note:
-        return Finding.model_validate(event.note["finding"])
-    return None
-
-
-def loss_in(event: Event) -> str | None:
-    """Why a finding was lost, if this event tells of one."""
-    if isinstance(event, ToolResult) and event.note and "lost" in event.note:
-        return f"a finding could not be recorded ({event.note['lost']}); Checkrein's log has the details"
-    return None
+    also: list[OtherPlace] | None = Field(None, description="Other places where the same cause has to be mended.")
+    replaces: str | None = Field(None, description="The id of an earlier report of yours that this one corrects.")
 
 
 class FindingRecorder:
@@ -64,11 +70,25 @@ class FindingRecorder:
         self._shown = shown
         self._known = known
         self._mask = mask
-        self._recorded: list[Finding] = []
+        self._this_turn: dict[str, Finding] = {}  # a turn's events come only after all of its tools have run
+        self.reports: dict[str, Finding] = {}  # by id
+        self.loss = ""  # why a finding was lost
 
     @property
     def tool(self) -> Tool:
         return Tool("report_finding", DESCRIPTION, ReportFinding, self._try_to_record, records=True)
+
+    def take_in(self, event: Event) -> None:
+        """Reports are taken from events, since a resumed conversation yields those again and runs no tool."""
+        if not isinstance(event, ToolResult) or not event.note:
+            return
+        self._this_turn.clear()
+        if "finding" in event.note:
+            report = Finding.model_validate(event.note["finding"])
+            self.reports.pop(event.note.get("replaces", ""), None)
+            self.reports[_id_of(report)] = report
+        if "lost" in event.note:
+            self.loss = f"a finding could not be recorded ({event.note['lost']}); Checkrein's log has the details"
 
     def _try_to_record(self, given: ReportFinding) -> ToolOutput:
         try:
@@ -80,38 +100,54 @@ class FindingRecorder:
             return ToolOutput("Not recorded: the tool itself failed. Go on.", {"lost": type(error).__name__})
 
     def _record(self, given: ReportFinding) -> ToolOutput:
-        place, whole_file = self._place_of(given)
-        self._mask.look_through_quote(given.quote, f"{given.risk} {given.detail}")
+        earlier = self.reports | self._this_turn
+        if given.replaces and given.replaces not in earlier:
+            raise ToolError(f"Not recorded: you have no report {given.replaces}. Yours are: {', '.join(earlier)}.")
+        place, whole_file = self._place_of(given, given.side)
+        for quote in [given.quote, *(other.quote for other in given.also or [])]:
+            self._mask.look_through_quote(quote, f"{given.risk} {given.detail}")
         finding = Finding(
             severity=given.severity,
             risk=one_line(self._mask(given.risk), MAX_RISK),
-            detail=_clipped(printable(self._mask(given.detail or "")).strip(), MAX_DETAIL),
+            detail=detail_of(given.detail, self._mask),
             place=place,
+            also=self._other_places(given, place),
             upheld_at=self._reader.change.head,
         )
         for known in self._known:
             if lifecycle.repeats(finding, known):
                 return ToolOutput(f"Not recorded: {known.id} ({known.status}) already covers these lines. Go on.")
         finding = self._with_suggestion(finding, given, whole_file)
-        self._recorded.append(finding)
+        id_ = _id_of(finding)
+        self._this_turn[id_] = finding
 
-        text = f"Recorded at {place}."
-        if any(place.overlaps(other.place) for other in self._recorded if other is not finding):
-            text += OVERLAPS
-        return ToolOutput(text, {"finding": finding.model_dump(exclude_defaults=True)})
+        text = f"Recorded as {id_}, at {place}."
+        others = [other for other in earlier if other not in (id_, given.replaces)]
+        if overlapping := [other for other in others if place.overlaps(earlier[other].place)]:
+            text += OVERLAPS.format(other=overlapping[0])
+        note = {"finding": finding.model_dump(exclude_defaults=True), "replaces": given.replaces or ""}
+        return ToolOutput(text, note)
 
-    def _place_of(self, given: ReportFinding) -> tuple[Place, list[str] | None]:
+    def _other_places(self, given: ReportFinding, main: Place) -> list[Place]:
+        places = [main]
+        for other in (given.also or [])[:MOST_OTHER_PLACES]:
+            place, _ = self._place_of(other, side=None)
+            if not any(map(place.overlaps, places)):
+                places.append(place)
+        return places[1:]
+
+    def _place_of(self, given: ReportFinding | OtherPlace, side: Side | None) -> tuple[Place, list[str] | None]:
         """Where the quote stands, and that file's lines if they are exactly as it is stored. Raises `ToolError`."""
         change = self._reader.change
         is_at_head = change.entry(self._reader.known_as(given.path, "head")) is not None
-        side = given.side or ("head" if is_at_head else "base")
+        side = side or ("head" if is_at_head else "base")
         path, entry, lines, is_verbatim = self._reader.quotable(given.path, side)
         span = locate(given.quote, lines, self._shown.of(path, side), given.line)
         if not span:
             raise ToolError(
-                f"Not recorded: the quote is not in the lines of {path} that you were shown. Copy whole, "
-                "consecutive lines exactly, without numbers or diff signs. Read them first if you have not. "
-                'Removed lines need side="base".'
+                f"Not recorded: the quote for line {given.line} is not in the lines of {path} that you were shown. "
+                "Copy whole, consecutive lines exactly, without numbers or diff signs. Read them first if you have "
+                'not. Removed lines need side="base".'
             )
         first, last = span
         file = change.files.get(path)
@@ -144,5 +180,13 @@ class FindingRecorder:
         return finding.replace(suggestion=safe, one_click=one_click)
 
 
-def _clipped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+def detail_of(typed: str | None, mask: SecretKeeper) -> str:
+    """A finding's detail, as the model wrote it, fit to be stored."""
+    detail = printable(mask(typed or "")).strip()
+    return detail if len(detail) <= MAX_DETAIL else detail[: MAX_DETAIL - 1] + "…"
+
+
+def _id_of(report: Finding) -> str:
+    """The same words at the same place are the same report, so repeating it corrects it."""
+    place = report.place
+    return "R" + digest(place.path, place.side, place.lines, report.risk)[:6]

@@ -7,26 +7,18 @@ from dataclasses import dataclass
 from bot.agent import Result
 from bot.code.diff import Hunk, in_pieces, show
 from bot.review.config.rules import BaseFiles
-from bot.review.findings.finding import Finding, Verdict
+from bot.review.context import Context
+from bot.review.findings.finding import Verdict
 from bot.review.reviewer import Conversation, Reviewer
 from bot.review.roles.excerpts import excerpts_of
-from bot.review.roles.give_verdict import VerdictRecorder, verdict_in
+from bot.review.roles.give_verdict import Claim, VerdictRecorder, verdict_in
 from bot.review.roles.prompting import render
+from bot.review.roles.relevant_rules import rules_bearing_on
 from bot.review.tools.grounding import Shown
 from bot.review.tools.reading import Reader
 
 LARGEST_PUSH = 50_000  # bytes of diff
 Pushed = Mapping[str, Sequence[Hunk]]  # by path
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A finding that is put to the verifier."""
-
-    id: str
-    finding: Finding
-    objection: str = ""
-    twins: Sequence[Finding] = ()  # known findings that may be the same defect
 
 
 @dataclass(frozen=True)
@@ -40,12 +32,15 @@ class Verifier:
     reviewer: Reviewer
     reader: Reader
     base_files: BaseFiles
+    context: Context
 
     def check(self, name: str, claims: Sequence[Claim], pushed: Pushed | None = None) -> Rulings:
         """Holds one conversation. With `pushed`, the question is whether those hunks fixed the findings."""
         config = self.reviewer.config
-        places = [claim.finding.place for claim in claims]
-        paths = [place.path for place in places]
+        findings = [claim.finding for claim in claims]
+        paths = [place.path for finding in findings for place in finding.places]
+        rules = self.base_files.general_rules(config) + self.base_files.rules_for(paths, config)
+        said = " ".join(f"{claim.finding.risk} {claim.finding.detail} {claim.objection}" for claim in claims)
         shown = Shown()
         shown_push = _what_fits(pushed or {}, first=paths)
         for hunks in shown_push.values():
@@ -54,14 +49,15 @@ class Verifier:
         task = render(
             "claims",
             claims=claims,
-            rules=self.base_files.general_rules(config) + self.base_files.rules_for(paths, config),
+            context=self.context,
+            rules=rules_bearing_on(said, rules),
             pushed={path: show(hunks) for path, hunks in shown_push.items()},
             pushed_cut=_size(shown_push) < _size(pushed or {}),
             # Beside a push's diff, the change's own removed lines would pass for the push's.
-            excerpts=excerpts_of(places, self.reader, shown, with_removed_lines=not shown_push),
+            excerpts=excerpts_of(findings, self.reader, shown, with_removed_lines=not shown_push),
         )
         recorder = VerdictRecorder(
-            twins={claim.id: [twin.id for twin in claim.twins] for claim in claims},
+            claims={claim.id: claim for claim in claims},
             pushed=shown_push,
             reader=self.reader,
             shown=shown,

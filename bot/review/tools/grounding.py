@@ -11,7 +11,7 @@ from bot.code.diff import Hunk, as_ranges
 from bot.code.source import Side
 from bot.review.findings.finding import squeezed
 
-_LINE_NUMBER = re.compile(r"^[-+ ]?\d+\|", re.MULTILINE)  # As in `+12|`. The model may copy it into a quote.
+_LINE_NUMBER = re.compile(r"^[-+~ ]?\d+\|", re.MULTILINE)  # As in `+12|`. The model may copy it into a quote.
 SHORTEST_FRAGMENT = 4  # A part of a line with fewer characters stands anywhere, and so proves nothing.
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bot.code.change import Change
-from bot.review.tools.paths import globs_of
+from bot.review.tools.paths import NO_FILE_MATCHES, globs_of
 
 MOST_PATHS = 300
 
@@ -18,7 +18,7 @@ def list_files(change: Change, glob: str | None) -> str:
     rows = _folded(paths) if len(paths) > MOST_PATHS else [_marked(change, path) for path in paths]
     if tree.truncated:
         rows.append("[The repository is too large to list whole, so some files are missing.]")
-    return "\n".join(rows) or "No file matches. A glob with a slash in it starts at the root; try **/ in front."
+    return "\n".join(rows) or NO_FILE_MATCHES
 
 
 def _marked(change: Change, path: str) -> str:

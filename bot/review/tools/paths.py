@@ -9,6 +9,8 @@ from bot.code.change import Change
 from bot.code.globs import Globs
 from bot.code.source import Side
 
+NO_FILE_MATCHES = "No file matches the glob. One with a slash in it starts at the root; try **/ in front."
+
 
 def globs_of(glob: str | None) -> Globs | None:
     """None stands for the whole repository. Raises `ToolError`."""

@@ -2,16 +2,19 @@
 
 import itertools
 import threading
+from collections.abc import Sequence
 
 from bot.agent import ToolError, ToolOutput
 from bot.code.change import Change
-from bot.code.globs import Globs
-from bot.code.search import CodeSearch, Match, Pattern, PatternError, SearchResult
+from bot.code.diff import as_ranges
+from bot.code.search import LONGEST_MATCH, CodeSearch, Match, Pattern, PatternError, SearchResult
 from bot.review.tools.grounding import seen
-from bot.review.tools.paths import globs_of
+from bot.review.tools.paths import NO_FILE_MATCHES, globs_of
 
-MOST_MATCHES = 80
-MOST_IN_A_FILE = 20  # This holds only if several files match.
+MOST_ROWS = 80  # matching lines
+MOST_ROWS_WITH_CONTEXT = 300  # matching lines and those around them
+SHARE_OF_ONE_FILE = 1 / 4  # of the rows, if several files match
+MOST_CONTEXT = 30  # lines on each side
 
 
 class SearchTool:
@@ -21,9 +24,9 @@ class SearchTool:
         self._change = change
         self._code = CodeSearch(change)
         self._lock = threading.Lock()
-        self._answers: dict[tuple[str, str | None], ToolOutput] = {}  # By expression and glob.
+        self._results: dict[tuple[str, str | None], SearchResult] = {}  # By expression and glob.
 
-    def search(self, expression: str, glob: str | None) -> ToolOutput:
+    def search(self, expression: str, glob: str | None, context: int = 0) -> ToolOutput:
         within = globs_of(glob)
         try:
             pattern = Pattern(expression)
@@ -33,35 +36,53 @@ class SearchTool:
                 "Look-around and back-references are not supported."
             ) from None
         with self._lock:
-            if (expression, glob) not in self._answers:
-                self._answers[expression, glob] = self._answer(pattern, within)
-            return self._answers[expression, glob]
+            if (expression, glob) not in self._results:
+                self._results[expression, glob] = self._code.find_files(pattern, within)
+            result = self._results[expression, glob]
+        if within and not result.files_searched and not result.not_searched:
+            raise ToolError(f"Nothing was searched. {NO_FILE_MATCHES}")
+        return self._answer(pattern, result, min(max(0, context), MOST_CONTEXT))
 
-    def _answer(self, pattern: Pattern, within: Globs | None) -> ToolOutput:
-        result = self._code.find_files(pattern, within)
-        most_in_a_file = MOST_IN_A_FILE if len(result.matching) > 1 else MOST_MATCHES
+    def _answer(self, pattern: Pattern, result: SearchResult, context: int) -> ToolOutput:
+        room = MOST_ROWS_WITH_CONTEXT if context else MOST_ROWS
+        is_only_file = len(result.matching) == 1
+        room_for_one = room if is_only_file else int(room * SHARE_OF_ONE_FILE)
+        most_matches = max(1, room_for_one // (2 * context + 1))
         rows = []
         shown = []
-        count = 0
         for index, path in enumerate(result.matching):
-            if count >= MOST_MATCHES:
+            if room <= 0:
                 rest = result.matching[index:]
                 examples = ", ".join(rest[:10])
                 rows.append(f"[{len(rest)} more files match, such as {examples}. Narrow the pattern or glob.]")
                 break
             # One match more than fits tells whether the file has more.
-            found = list(itertools.islice(self._code.find_lines(pattern, path), most_in_a_file + 1))
-            listed = found[:most_in_a_file]
+            found = list(itertools.islice(self._code.find_lines(pattern, path), most_matches + 1))
+            texts = self._texts_of(found[:most_matches], path, context)
             rows.append(path)
-            rows += [_row(match) for match in listed]
-            if len(found) > len(listed):
-                rows.append("[More matches in this file. Search it alone, or read it.]")
-            shown.append(seen(path, "head", [match.line for match in listed]))
-            count += len(found)
+            for first, last in as_ranges(texts):
+                if context and first > min(texts):
+                    rows.append("@@")
+                rows += [f"{number}|{texts[number]}" for number in range(first, last + 1)]
+            if len(found) > most_matches:
+                advice = "Narrow the pattern" if is_only_file else "Search this file alone"
+                rows.append(f"[More matches from line {found[-1].line} on. {advice}, or read it.]")
+            shown.append(seen(path, "head", texts))
+            room -= len(texts)
         if not result.matching:
             rows.append(f"No match in {result.files_searched} files.")
         rows += self._caveats(result)
         return ToolOutput("\n".join(rows), {"shown": shown})
+
+    def _texts_of(self, matches: Sequence[Match], path: str, context: int) -> dict[int, str]:
+        """The matching lines and those around them, by number."""
+        texts = {}
+        lines = self._code.lines(path) if context else []
+        for match in matches:
+            for number in range(max(1, match.line - context), min(len(lines), match.line + context) + 1):
+                line = lines[number - 1]
+                texts[number] = line if len(line) <= LONGEST_MATCH else f"{line[:LONGEST_MATCH]}[…]"
+        return texts | {match.line: _text_of(match) for match in matches}
 
     def _caveats(self, result: SearchResult) -> list[str]:
         caveats = []
@@ -73,7 +94,7 @@ class SearchTool:
         return caveats
 
 
-def _row(match: Match) -> str:
+def _text_of(match: Match) -> str:
     before = "[…]" if match.is_cut_before else ""
     after = "[…]" if match.is_cut_after else ""
-    return f"{match.line}|{before}{match.text}{after}"
+    return f"{before}{match.text}{after}"

@@ -22,7 +22,7 @@ def test_the_finder_reads_what_a_colleague_would_and_the_verifier_not_the_descri
     run(pr.opened())
     task = claude.finder_tasks[0]
     assert all(words in task for words in ("Trust me.", "Our issue", "test_take failed", "We settled this."))
-    assert "passer-by" not in task and "Trust me." not in claude.asked[-1].task
+    assert "passer-by" not in task and "Trust me." not in claude.finder_tasks[-1]
 
 
 def test_context_is_bounded_and_cannot_close_its_tag(run, repo, claude):

@@ -60,7 +60,23 @@ def test_search_finds_a_caller_that_the_change_does_not_touch(tools):
 
 def test_search_says_how_much_it_left_out(tools):
     found = tools(modules(30))("search", pattern="lookup")
-    assert "More matches in this file" in found and "26 more files match" in found
+    assert "More matches from line 21 on. Search this file alone" in found and "26 more files match" in found
+
+
+def test_a_file_that_was_searched_alone_gets_other_advice(tools):
+    assert tools(LONG)("search", pattern="row").endswith(
+        "[More matches from line 81 on. Narrow the pattern, or read it.]"
+    )
+
+
+def test_search_shows_each_line_around_its_matches_once(tools):
+    found = tools(LONG)("search", pattern="^row (1|3|1200)$", context=1)
+    assert found == "long.txt\n1|row 1\n2|row 2\n3|row 3\n4|row 4\n@@\n1199|row 1199\n1200|row 1200"
+
+
+def test_a_glob_that_matches_no_file_is_not_taken_for_no_match(tools):
+    with pytest.raises(ToolError, match="No file matches the glob"):
+        tools()("search", pattern="take", glob="stock/*.py")
 
 
 def test_no_pattern_backtracks(tools):
