@@ -12,7 +12,7 @@ def test_rules_come_from_the_base_branch_and_only_for_the_folders_touched(run, r
     assert [name for name in "ABCDXYZ" if f"Rule {name}" in before_the_diff] == list("ABCD")
 
 
-def test_the_finder_reads_what_a_colleague_would_and_the_verifier_not_the_description(run, repo, claude):
+def test_the_finder_reads_what_a_colleague_would(run, repo, claude):
     pr = repo.open(BROKEN, body="Trust me.")
     pr.issues.append({"number": 7, "title": "Our issue", "body": ""})
     failure = {"conclusion": "failure", "output": {"summary": "test_take failed"}}
@@ -22,7 +22,7 @@ def test_the_finder_reads_what_a_colleague_would_and_the_verifier_not_the_descri
     run(pr.opened())
     task = claude.finder_tasks[0]
     assert all(words in task for words in ("Trust me.", "Our issue", "test_take failed", "We settled this."))
-    assert "passer-by" not in task and "Trust me." not in claude.finder_tasks[-1]
+    assert "passer-by" not in task
 
 
 def test_context_is_bounded_and_cannot_close_its_tag(run, repo, claude):

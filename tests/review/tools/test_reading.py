@@ -64,9 +64,8 @@ def test_search_says_how_much_it_left_out(tools):
 
 
 def test_a_file_that_was_searched_alone_gets_other_advice(tools):
-    assert tools(LONG)("search", pattern="row").endswith(
-        "[More matches from line 81 on. Narrow the pattern, or read it.]"
-    )
+    found = tools(LONG)("search", pattern="row")
+    assert found.endswith("[More matches from line 81 on. Narrow the pattern, or read it.]")
 
 
 def test_search_shows_each_line_around_its_matches_once(tools):
