@@ -57,7 +57,9 @@ def _culprits(git: Git, fix: str) -> list[_Culprit]:
             raise SourceError("it changes no file")
         suspects = suspects_of(source)
     if not suspects:
-        raise SourceError("it has no line to blame, since it only adds or renames files or changes skipped ones")
+        raise SourceError(
+            "it has no line to blame: it only adds or renames files, or changes lock, generated or binary files"
+        )
 
     by_commit: dict[str, _Culprit] = {}
     for suspect, blamed in _blame_all(git, parent, suspects):

@@ -1,5 +1,6 @@
 """A report or an estimate as JSON or as text, with every secret masked."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -181,7 +182,8 @@ def _footnotes(report: Report) -> list[str]:
 
 
 def _label(places: Sequence[Location], description: str, fixed_by: str | None) -> str:
-    text = ", ".join(_where(place) for place in places[:MOST_PLACES_SHOWN])
+    files = itertools.groupby(places[:MOST_PLACES_SHOWN], key=lambda place: place.path)
+    text = ", ".join(f"{path}:{','.join(map(_lines, in_file))}" for path, in_file in files)
     if len(places) > MOST_PLACES_SHOWN:
         text += f" and {len(places) - MOST_PLACES_SHOWN} more"
     if fixed_by:
@@ -194,9 +196,13 @@ def _finding(finding: ScoredFinding) -> str:
 
 
 def _where(location: Location) -> str:
+    return f"{location.path}:{_lines(location)}"
+
+
+def _lines(location: Location) -> str:
     if location.end_line == location.start_line:
-        return f"{location.path}:{location.start_line}"
-    return f"{location.path}:{location.start_line}-{location.end_line}"
+        return str(location.start_line)
+    return f"{location.start_line}-{location.end_line}"
 
 
 def _percent(rate: Rate | None) -> str:

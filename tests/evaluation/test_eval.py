@@ -1,7 +1,9 @@
 import json
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -314,3 +316,17 @@ def test_what_could_only_score_nothing_is_refused_or_explained(evaluate, history
     assert "did you mean 'defects'" in evaluate([renamed]).stderr and claude.asked == []
     (case,) = evaluate([history.buggy | {"defects": [LABEL | {"path": ORDERS}]}]).result["cases"]
     assert case["notes"] == [f"{ORDERS} is labelled, but not among the changed files"]
+
+
+def test_the_results_that_release_32c4360_saved_are_scored_for_free(evaluate, history, claude, tmp_path):
+    evaluate([history.buggy])
+    (file,) = (tmp_path / "data/eval").glob("*.sqlite")
+    file.unlink()
+    with closing(sqlite3.connect(file, isolation_level=None)) as database:
+        database.executescript((Path(__file__).parent / "stored/32c4360.sql").read_text())
+        for table in ("calls", "kept"):
+            database.execute(f"update {table} set subject = ?", [f"{history.start}..{history.bug}"])
+    claude.asked.clear()
+    text = evaluate([history.buggy], "--format", "text").stdout
+    assert f"found {STOCK}:5: A telltale label by {STOCK}:5 (high): {LAST_ITEM['risk']}" in " ".join(text.split())
+    assert claude.asked == [] and "$0.00 of" not in text
