@@ -57,9 +57,7 @@ def _culprits(git: Git, fix: str) -> list[_Culprit]:
             raise SourceError("it changes no file")
         suspects = suspects_of(source)
     if not suspects:
-        raise SourceError(
-            "it has no line to blame: it only adds or renames files, or changes lock, generated or binary files"
-        )
+        raise SourceError("no line to blame: it only adds or renames files, or changes lock, generated or binary ones")
 
     by_commit: dict[str, _Culprit] = {}
     for suspect, blamed in _blame_all(git, parent, suspects):

@@ -1,6 +1,7 @@
 """The main branch's recent changes: which they are, how fast they come, and what became of their lines."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,15 +85,19 @@ class History:
             counted_days=round(days, 1),
         )
 
-    def changed_by(self, head: str, place: Location) -> str | None:
+    def changed_by(self, head: str, places: Sequence[Location]) -> str | None:
         """The first change after `head` that rewrote or removed one of these lines. Raises `SourceError`."""
-        if head == self._tip or place.side == "base":
+        if head == self._tip:
             return None
-        lines = range(place.start_line, place.end_line + 1)
-        # In reverse, blame names the last commit that still had each line.
-        options = ["--reverse", "--first-parent"]
-        answers = blame(self.git, f"{head}..{self._tip}", place.path, lines, options=options)
-        last_seen = {answer.commit for answer in answers.values()}
+        last_seen: set[str] = set()
+        for place in places:
+            if place.side == "base":  # These lines were gone already.
+                continue
+            lines = range(place.start_line, place.end_line + 1)
+            # In reverse, blame names the last commit that still had each line.
+            options = ["--reverse", "--first-parent"]
+            answers = blame(self.git, f"{head}..{self._tip}", place.path, lines, options=options)
+            last_seen.update(answer.commit for answer in answers.values())
         return next((child for parent, child in reversed(self._next.items()) if parent in last_seen), None)
 
 

@@ -142,13 +142,11 @@ def _estimate(estimate: Estimate) -> list[str]:
     cases = counted(len(estimate.cases), "case")
     if estimate.branch:
         cases = f"{counted(len(estimate.cases), 'change')} of {estimate.branch}"
-    lines += [
-        "",
-        f"About ${estimate.estimate_usd:.2f} for {cases}, with {estimate.model} at the prices of "
-        f"{estimate.prices_date}, and never more than ${estimate.budget_usd:.2f}.",
-    ]
+    limit = f"It never spends more than ${estimate.budget_usd:.2f}."
     if estimate.estimate_usd > estimate.budget_usd:
-        lines.append("The total budget is too small to finish them; --max-budget-usd raises it.")
+        limit = f"It would stop unfinished at ${estimate.budget_usd:.2f}; --max-budget-usd raises that limit."
+    prices = f"{estimate.model} at the prices of {estimate.prices_date}"
+    lines += ["", f"About ${estimate.estimate_usd:.2f} for {cases}, with {prices}.", limit]
     return [
         *lines,
         *_month(estimate.month),
@@ -181,18 +179,23 @@ def _footnotes(report: Report) -> list[str]:
     return lines
 
 
-def _label(places: Sequence[Location], description: str, fixed_by: str | None) -> str:
+def _places(places: Sequence[Location]) -> str:
     files = itertools.groupby(places[:MOST_PLACES_SHOWN], key=lambda place: place.path)
     text = ", ".join(f"{path}:{','.join(map(_lines, in_file))}" for path, in_file in files)
     if len(places) > MOST_PLACES_SHOWN:
         text += f" and {len(places) - MOST_PLACES_SHOWN} more"
+    return text
+
+
+def _label(places: Sequence[Location], description: str, fixed_by: str | None) -> str:
+    text = _places(places)
     if fixed_by:
         text += f" (fixed by {short(fixed_by)})"
     return f"{text}: {description}" if description else text
 
 
 def _finding(finding: ScoredFinding) -> str:
-    return f"{_where(finding)} ({finding.severity}): {finding.risk}"
+    return f"{_places([finding, *finding.also])} ({finding.severity}): {finding.risk}"
 
 
 def _where(location: Location) -> str:

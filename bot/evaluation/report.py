@@ -38,6 +38,7 @@ class ScoredFinding(Location):
     severity: Severity
     risk: str
     matched: bool
+    also: list[Location]
     changed_later: LaterChange | None = None  # It is looked for only with `--last`.
 
 

@@ -22,8 +22,8 @@ class Rate:
 
 
 def is_at(finding: Reported, label: Label, tolerance: int) -> bool:
-    """Whether the finding overlaps one of the label's places, or misses it by at most `tolerance` lines."""
-    return any(_is_near(finding.location, place, tolerance) for place in label.places)
+    """Whether a place of the finding overlaps one of the label's, or misses it by at most `tolerance` lines."""
+    return any(_is_near(found, place, tolerance) for found in finding.places for place in label.places)
 
 
 def _is_near(one: Location, other: Location, tolerance: int) -> bool:

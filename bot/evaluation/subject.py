@@ -54,7 +54,8 @@ class Subject:
     def _context(self) -> Context:
         """The commit messages stand in for a pull request's title and description."""
         title, _, description = self._log("%B").partition("\n")
-        return Context(title, description)
+        subjects = self._log("%s").split("\n")
+        return Context(title, description, commit_subjects=subjects[::-1])
 
     def _log(self, format_: str) -> str:
         """The change's own commits, newest first."""

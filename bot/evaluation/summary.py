@@ -48,6 +48,7 @@ def score_case(subject: Subject, reviewed: Reviewed, tolerance: int) -> CaseResu
             severity=finding.severity,
             risk=finding.risk,
             matched=index in finding_by_label.values(),
+            also=finding.also,
         )
         for index, finding in enumerate(reviewed.findings)
     ]
@@ -83,7 +84,7 @@ def with_later_changes(case: CaseResult, history: History) -> CaseResult:
     for finding in case.findings:
         later = None
         try:
-            if commit := history.changed_by(case.head, finding):
+            if commit := history.changed_by(case.head, [finding, *finding.also]):
                 later = LaterChange(commit, title_of(history.git, commit))
         except SourceError as error:
             notes.append(f"what became of {finding.path}:{finding.start_line} is unknown: {error}")

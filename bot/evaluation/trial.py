@@ -18,7 +18,7 @@ from bot.evaluation.subject import Location, Subject
 from bot.evaluation.total import TotalBudget
 from bot.pulls import gate
 from bot.review.config.keys import Config
-from bot.review.findings.finding import Finding, Severity, worst_first
+from bot.review.findings.finding import Finding, Place, Severity, worst_first
 from bot.review.journal import Checkpoint
 from bot.review.pipeline import review
 from bot.review.report import Review
@@ -35,22 +35,32 @@ class Reported(BaseModel):
     side: Side
     severity: Severity
     risk: str
+    also: list[Location] = []  # other places with the same cause
 
     @property
     def location(self) -> Location:
         return Location(self.path, self.start_line, self.last_line, self.side)
 
+    @property
+    def places(self) -> list[Location]:
+        return [self.location, *self.also]
+
     @classmethod
     def of(cls, finding: Finding) -> "Reported":
-        place = finding.place
+        place, *also = map(_location_of, finding.places)
         return cls(
-            path=place.old_path or place.path,
-            start_line=place.line,
+            path=place.path,
+            start_line=place.start_line,
             last_line=place.end_line,
             side=place.side,
             severity=finding.severity,
             risk=finding.risk,
+            also=also,
         )
+
+
+def _location_of(place: Place) -> Location:
+    return Location(place.old_path or place.path, place.line, place.end_line, place.side)
 
 
 class Reviewed(BaseModel):
@@ -150,6 +160,7 @@ def _notes(reviewed: Review, labelled: set[str], changed: set[str]) -> list[str]
     notes = [*dict.fromkeys(gap.reason for gap in tally.unreviewed), *tally.notes]
     notes += [f"{gap.path} is labelled, but skipped: {gap.reason}" for gap in tally.skipped if gap.path in labelled]
     notes += [f"{path} is labelled, but not among the changed files" for path in sorted(labelled - changed)]
+    notes += [f"told apart as an older defect, {old.place}: {old.risk}" for old in reviewed.state.pre_existing]
     return notes
 
 

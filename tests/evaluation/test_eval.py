@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from bot.agent import Attempt
+from bot.code.git import Git
 from bot.evaluation.cases import read_cases
 from bot.evaluation.scoring import f1, match, share
 from bot.evaluation.store import CaseJournal, Store
-from bot.evaluation.subject import Label, Location
+from bot.evaluation.subject import Label, Location, Subject
 from bot.evaluation.total import TotalBudget
 from bot.evaluation.trial import Reported
 from bot.usage import UsageProblem
@@ -330,3 +331,19 @@ def test_the_results_that_release_32c4360_saved_are_scored_for_free(evaluate, hi
     text = evaluate([history.buggy], "--format", "text").stdout
     assert f"found {STOCK}:5: A telltale label by {STOCK}:5 (high): {LAST_ITEM['risk']}" in " ".join(text.split())
     assert claude.asked == [] and "$0.00 of" not in text
+
+
+def test_any_place_of_a_finding_counts(evaluate, history, claude):
+    elsewhere = {key: CARD[key] for key in ("path", "line", "quote")}
+    claude.script = Reviewing([LAST_ITEM | {"also": [elsewhere]}])
+    case = history.buggy | {"head": history.noise, "defects": [LABEL | {"path": ORDERS}]}
+    for _run in ("reviewed", "saved"):
+        assert f"by {STOCK}:5, {ORDERS}:5 (high)" in evaluate([case], "--format", "text").stdout
+
+
+def test_the_model_is_given_the_subjects_of_the_reviewed_commits_oldest_first(history):
+    for subject in ("First", "Second", "Later"):
+        history.git("commit", "--allow-empty", "-m", subject, "-m", "A body")
+    change = Subject(git=Git(history.folder), repo=".", base=history.fix, head=history.git("rev-parse", "HEAD^"))
+    with closing(change.source()) as source:
+        assert change.assignment(source).context.commit_subjects == ["First", "Second"]

@@ -61,7 +61,7 @@ def test_lines_that_only_move_are_not_changed_later(shop):
     bug = shop.commit(BROKEN)
     shop.commit({STOCK: None, "moved.py": "# A comment\n" + BROKEN[STOCK]})
     shop.commit({"moved.py": BROKEN[STOCK].replace("    ", "\t")})
-    line = Location(STOCK, 5, 5, "head")
+    line = [Location(STOCK, 5, 5, "head")]
     assert History(Git(shop.folder)).changed_by(bug, line) is None
     removal = shop.commit({"moved.py": None})
     shop.commit(NOISY)
