@@ -28,7 +28,7 @@ _Inbox = queue.SimpleQueue[Replying | Reply | Exception]
 
 @dataclass
 class Model:
-    client: Any  # It can be any of the SDK's synchronous clients. Its own retries are turned off.
+    client: Any  # Any of the SDK's synchronous clients, whose own retries are turned off. None will do for planning.
     id: str
     price: Price
     effort: str = "medium"
@@ -36,7 +36,7 @@ class Model:
     provider: Provider = "anthropic"
 
     def __post_init__(self) -> None:
-        if self.client.max_retries:
+        if self.client is not None and self.client.max_retries:
             self.client = self.client.with_options(max_retries=0)
 
     @classmethod

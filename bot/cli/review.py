@@ -35,6 +35,8 @@ def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float
     envvar=["PRE_COMMIT_TO_REF", "PRE_COMMIT_LOCAL_BRANCH"],  # what a pre-push hook is asked about
     help="Review this commit, not the working tree.",
 )
+@click.option("--staged", is_flag=True, help="Leave out what is not staged.")
+@click.option("--full", is_flag=True, help="Review everything again, and not only what is new.")
 @click.option("--format", "format_", type=click.Choice(["text", "json", "sarif"], case_sensitive=False), default="text")
 @click.option("--max-turns", type=click.IntRange(min=1), help="Model calls a conversation.")
 @click.option("--max-budget-usd", type=float, callback=dollars, help="Dollars for the whole review.")
@@ -50,8 +52,9 @@ def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float
 def review(**options: Any) -> None:
     """Review local work, whole files, or a pull request.
 
-    With no TARGET: this branch and uncommitted work. With paths: those files whole, or with --base only their
-    changes. With owner/repo#12 or a URL: that pull request.
+    With no TARGET: this branch and uncommitted work. The branch is remembered, so a later run pays only for what is
+    new. With paths: those files whole, or with --base only their changes. With owner/repo#12 or a URL: that pull
+    request.
 
     Exit status: 0 complete or skipped; 1 a finding reaches --fail-on; 2 wrong usage or settings; 3 partial or failed.
     """

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from bot import __version__
 from bot.code.diff import digest
 from bot.pulls import gate
-from bot.review.findings.finding import Finding
+from bot.review.findings.finding import Finding, Place
 from bot.review.state import Run, State
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
@@ -29,9 +29,14 @@ def as_sarif(state: State, run: Run) -> str:
         twins[key] += 1
         results.append(_result(finding, f"{digest(*key)}:{twins[key]}"))
     gaps = [*run.notes, *(f"Not reviewed: {gap.path}: {gap.reason}" for gap in run.unreviewed)]
+    # An alert would block where code scanning is required, and an old defect never blocks.
+    old = [f"There before this change: {finding.place} : {finding.risk}" for finding in state.pre_existing]
     invocation = {
         "executionSuccessful": gate.is_whole(run.status),
-        "toolExecutionNotifications": [{"level": "warning", "message": _message(gap)} for gap in gaps],
+        "toolExecutionNotifications": [
+            *({"level": "warning", "message": _message(gap)} for gap in gaps),
+            *({"level": "note", "message": _message(defect)} for defect in old),
+        ],
     }
     driver = {"name": "Checkrein", "version": __version__, "rules": [_RULE]}
     runs = [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}]
@@ -44,18 +49,27 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
     """The fingerprint covers the path and the quoted code, so neither moving nor rewording changes it."""
     place = finding.place
     text = f"{finding.risk}\n\n{finding.detail}".strip()
-    region = {"startLine": place.line, "endLine": place.end_line}
-    if place.side == "base":  # removed code has no line in the file
-        region = {"startLine": 1, "endLine": 1}
+    if finding.assumes:
+        text += f"\n\nAssumes: {finding.assumes}"
+    if place.side == "base":
         text = f"In removed line {place.line}: {text}"
+    others = [other for other in finding.also if not other.gone]
     return {
         "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],
         "message": _message(text),
-        "locations": [{"physicalLocation": {"artifactLocation": {"uri": quote(place.path)}, "region": region}}],
+        "locations": [_location(place)],
+        "relatedLocations": [{"id": number, **_location(other)} for number, other in enumerate(others, 1)],
         "partialFingerprints": {"primaryLocationLineHash": fingerprint},
         "properties": {"severity": finding.severity, "verified": finding.verified},
     }
+
+
+def _location(place: Place) -> dict[str, Any]:
+    region = {"startLine": place.line, "endLine": place.end_line}
+    if place.side == "base":  # removed code has no line in the file
+        region = {"startLine": 1, "endLine": 1}
+    return {"physicalLocation": {"artifactLocation": {"uri": quote(place.path)}, "region": region}}
 
 
 def _message(text: str) -> dict[str, str]:

@@ -1,37 +1,32 @@
 """`checkrein review` once its options are parsed: the result goes to stdout, the progress to stderr."""
 
-import io
 import logging
-import sys
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import click
-
 from bot.cli.estimate import estimate_as_json, estimate_as_text
 from bot.cli.interrupts import abandon_on_signal
-from bot.cli.output import as_json, as_text
+from bot.cli.output import as_json, print_result
 from bot.cli.progress import Progress, say
 from bot.cli.sarif import as_sarif
+from bot.cli.text import as_text
 from bot.code.source import SourceError
-from bot.github.answers import GitHubError
 from bot.logs import configure_logging
 from bot.pulls import gate
 from bot.pulls.forge import ForgeError
-from bot.pulls.handled import Ending
+from bot.pulls.handled import Ending, Handled
 from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
-from bot.review.from_settings import connect_model, default_config
+from bot.review.state import Run, State
 from bot.settings import Settings, load_terminal_settings
 from bot.terminal import reviews
 from bot.terminal.checkout import LocalWork
-from bot.terminal.targets import Target, open_local, open_pull, pull_named_by
+from bot.terminal.targets import Target, open_local, pull_named_by, terminal_runtime
 from bot.usage import UsageProblem
 
-_FORMATS = {"text": as_text, "json": as_json, "sarif": as_sarif}
+_FORMATS: dict[str, Callable[[State, Run], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}
 _LIMIT_FLAGS = {"max_turns": "--max-turns", "max_budget_usd": "--max-budget-usd"}  # by the setting that each replaces
 
 
@@ -40,6 +35,8 @@ class Options:
     targets: tuple[str, ...]
     base: str | None
     head: str | None
+    staged: bool
+    full: bool
     format_: str
     max_turns: int | None
     max_budget_usd: float | None
@@ -55,38 +52,51 @@ def run(options: Options) -> gate.ExitCode:
     pull = _pull_request(options, runtime.settings)
     configure_logging(runtime.mask, logging.ERROR)
     try:
-        if pull and options.post:
-            handled = reviews.review_and_post(pull, _watched(runtime, options))
-        else:
-            with _open_target(pull, options, runtime) as target:
-                if target.compared_with:
-                    say(f"Comparing with {target.compared_with}")
-                if options.estimate:
-                    _print_estimate(target, options, runtime)
-                    return gate.ExitCode.OK
-                handled = reviews.review(target, _watched(runtime, options))
+        handled = _review_pull(pull, options, runtime) if pull else _review_local(options, runtime)
     except (SourceError, ForgeError) as error:
-        if isinstance(error, GitHubError) and error.status in (401, 404):
-            raise UsageProblem(f"{options.targets[0]}: {error}. Check the name and GITHUB_TOKEN") from None
         handled = reviews.not_reviewed(Ending.FAILED, f"The review could not be done: {error}.")
+    if not handled:
+        return gate.ExitCode.OK
 
     assert handled.state and handled.run
-    _print(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
-    return gate.exit_code_in_terminal(handled, fail_on_was_given=bool(options.fail_on))
+    print_result(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
+    exit_code = gate.exit_code_in_terminal(handled, fail_on_was_given=bool(options.fail_on))
+    if exit_code == gate.ExitCode.BLOCKED and not options.targets:
+        say('Fix what blocks and review again. If a finding is wrong, run: checkrein dismiss ID "why"')
+    return exit_code
 
 
-def _print_estimate(target: Target, options: Options, runtime: TerminalRuntime) -> None:
+def _review_local(options: Options, runtime: TerminalRuntime) -> Handled | None:
+    if options.staged and options.head:
+        raise UsageProblem("--staged and --head exclude each other")
+    work = LocalWork(
+        base=options.base, head=options.head, is_staged=options.staged, paths=options.targets, trace=options.trace
+    )
+    with open_local(work, runtime, on_wait=lambda: say("Waiting for another review of this branch")) as target:
+        if target.compared_with:
+            say(f"Comparing with {target.compared_with}")
+        return _review_or_estimate(target, options, runtime)
+
+
+def _review_pull(pull: Request, options: Options, runtime: TerminalRuntime) -> Handled | None:
+    from bot.terminal import pull_requests  # GitHub's client is slow to import, and local work does not need it.
+
+    with pull_requests.naming_a_wrong_name_or_token(options.targets[0]):
+        if options.post:
+            return pull_requests.review_and_post(pull, _watched(runtime, options))
+        with pull_requests.open_pull(pull, runtime) as target:
+            return _review_or_estimate(target, options, runtime)
+
+
+def _review_or_estimate(target: Target, options: Options, runtime: TerminalRuntime) -> Handled | None:
+    """None for an estimate, which is printed here."""
+    if not options.estimate:
+        return reviews.review(target, _watched(runtime, options))
     for note in [*target.notes, *target.config_file.problems]:
         say(runtime.mask(note))
     show = estimate_as_json if options.format_ == "json" else estimate_as_text
-    _print(runtime.mask(show(reviews.estimate(target, runtime))))
-
-
-def _print(result: str) -> None:
-    """A character that the terminal's encoding lacks is spelt out, so that a paid review is not lost to it."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    click.echo(result)
+    print_result(runtime.mask(show(reviews.estimate(target, runtime))))
+    return None
 
 
 def _runtime(options: Options) -> TerminalRuntime:
@@ -97,13 +107,11 @@ def _runtime(options: Options) -> TerminalRuntime:
         config_flags["allowed_tools"] = options.allowed_tools
     if options.fail_on:
         config_flags["fail_on"] = None if options.fail_on == "none" else options.fail_on
-    return TerminalRuntime(
-        settings=settings,
-        defaults=default_config(settings),
-        mask=settings.masker(),
-        model=cache(lambda: connect_model(settings)),
+    return replace(
+        terminal_runtime(settings),
         config_flags=config_flags,
         limit_flags={setting: _LIMIT_FLAGS[setting] for setting in limits},
+        mode="full" if options.full else "again",
     )
 
 
@@ -119,15 +127,8 @@ def _pull_request(options: Options, settings: Settings) -> Request | None:
         if options.post:
             raise UsageProblem("--post needs a pull request: owner/repo#12 or its URL")
         return None
-    if len(named) > 1 or options.base or options.head:
-        raise UsageProblem("name one pull request alone, without --base or --head")
+    if len(named) > 1 or options.base or options.head or options.staged:
+        raise UsageProblem("name one pull request alone, without --base, --head or --staged")
     if options.post and options.estimate:
         raise UsageProblem("--post and --estimate exclude each other")
     return named[0]
-
-
-def _open_target(pull: Request | None, options: Options, runtime: TerminalRuntime) -> AbstractContextManager[Target]:
-    if pull:
-        return open_pull(pull, runtime)
-    work = LocalWork(base=options.base, head=options.head, paths=options.targets, trace=options.trace)
-    return open_local(work, runtime)

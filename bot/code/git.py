@@ -3,7 +3,7 @@
 import os
 import subprocess
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -33,8 +33,9 @@ class Git:
 
         Raises `SourceError`.
         """
+        given = "".join(f"{line}\n" for line in lines).encode()
         try:
-            return readable(self._run(arguments, lines)).removesuffix("\n")
+            return readable(self.raw(*arguments, given=given)).removesuffix("\n")
         except GitFailed:
             if check:
                 raise
@@ -46,15 +47,16 @@ class Git:
 
     def path(self, *arguments: str) -> Path:
         """The output of a command that prints one path, in the form that opens it whatever its encoding."""
-        return self.folder / os.fsdecode(self._run(arguments, ()).removesuffix(b"\n"))
+        return self.folder / os.fsdecode(self.raw(*arguments).removesuffix(b"\n"))
 
-    def _run(self, arguments: Sequence[str], lines: Iterable[str]) -> bytes:
+    def raw(self, *arguments: str, given: bytes = b"") -> bytes:
+        """The command's output for this input, both as bytes. Raises `SourceError`."""
         try:
             done = subprocess.run(
                 ["git", *arguments],
                 cwd=self.folder,
                 env=self.environment,
-                input="".join(f"{line}\n" for line in lines).encode(),
+                input=given,
                 capture_output=True,
             )
         except OSError as error:
@@ -62,6 +64,9 @@ class Git:
         if done.returncode != 0:
             raise GitFailed(arguments[0], readable(done.stderr).strip()[:300])
         return done.stdout
+
+    def with_variables(self, **environment: str) -> "Git":
+        return Git(self.folder, **(self.environment | environment))
 
     def commit(self, name: str) -> str | None:
         """The id of the commit that a branch, a tag or another name stands for."""

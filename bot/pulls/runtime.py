@@ -12,6 +12,7 @@ from bot.pulls.request import Request, ReviewRequest
 from bot.review.config.keys import Config
 from bot.review.journal import Journal
 from bot.review.limits import Limits, limits_of
+from bot.review.planning.scope import Mode
 from bot.review.reviewer import Observer
 from bot.settings import Settings
 
@@ -96,6 +97,7 @@ class ActionRuntime(Runtime):
 class TerminalRuntime(Runtime):
     config_flags: Mapping[str, Any] = field(default_factory=dict)  # values that win over the config's keys
     limit_flags: Mapping[str, str] = field(default_factory=dict)  # the names of the flags that replaced settings
+    mode: Mode = "again"  # of a review that is posted
 
     def with_flags(self, config: Config) -> Config:
         return config.model_copy(update=self.config_flags)
@@ -104,4 +106,4 @@ class TerminalRuntime(Runtime):
         return limits_of(self.settings, config, self.limit_flags)
 
     def review_asked_for(self) -> ReviewRequest:
-        return ReviewRequest(mode="again")
+        return ReviewRequest(mode=self.mode)

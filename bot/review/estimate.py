@@ -41,7 +41,7 @@ def estimate_review(assignment: Assignment, config: Config, settings: Settings, 
 
     change, _ = assignment.read(config)
     coverage = assignment.state.coverage
-    parts = plan(scope_of(change, coverage, "full").hunks, coverage, largest_affordable(for_finders, price))
+    parts = plan(scope_of(change, coverage, assignment.mode).hunks, coverage, largest_affordable(for_finders, price))
     estimated = [
         EstimatedPart(
             files=part.paths,

@@ -12,7 +12,8 @@ from bot.plural import counted
 from bot.review.assignment import Assignment
 from bot.review.context import Context
 from bot.terminal.base import Base, BaseFinder
-from bot.terminal.working_tree import Frozen, freeze, scratch_copy
+from bot.terminal.snapshots import snapshot_of
+from bot.terminal.working_tree import Frozen, freeze, freeze_staged, scratch_copy
 from bot.usage import UsageProblem
 
 MOST_MESSAGES = 20  # of the branch's commits, which stand in for a description
@@ -24,6 +25,7 @@ class LocalWork:
 
     base: str | None
     head: str | None  # a commit that stands in the working tree's place
+    is_staged: bool  # the index stands in its place
     paths: Sequence[str]
     trace: Path | None  # our own output, which is no part of the work
 
@@ -32,9 +34,15 @@ class LocalWork:
         """Paths alone are reviewed whole. With a base, only their changes are."""
         return bool(self.paths) and not self.base
 
+    @property
+    def is_working_tree(self) -> bool:
+        return not self.head and not self.is_staged
+
 
 @dataclass(frozen=True, kw_only=True)
 class Checkout:
+    git: Git  # What it writes is gone after the run.
+    tree: str  # under review
     assignment: Assignment
     named_files: list[str]  # those that were named themselves, and not by their folder
     compared_with: str | None  # the base's name; None if there is no base
@@ -42,12 +50,12 @@ class Checkout:
 
 
 @contextmanager
-def open_checkout(work: LocalWork) -> Iterator[Checkout]:
+def open_checkout(repository: Git, work: LocalWork) -> Iterator[Checkout]:
     """Raises `UsageProblem` or `SourceError`."""
-    with scratch_copy(Git(_root())) as git:
+    with scratch_copy(repository) as git:
         named = {typed: _from_the_root(typed, git.folder) for typed in work.paths}
         commit = _named_head(git, work.head)
-        frozen = Frozen(commit, []) if commit else freeze(git, list(named.values()), work.trace)
+        frozen = _frozen(git, work, commit, list(named.values()))
         heads = [commit] if commit else _current_heads(git)
         branch = "" if commit else git("branch", "--show-current")
         base = _base(BaseFinder(git, heads, branch), work, heads)
@@ -63,9 +71,12 @@ def open_checkout(work: LocalWork) -> Iterator[Checkout]:
         names = [readable(os.fsencode(path)) for path in named.values()]
         only = _files(git, [start, frozen.tree], named) if named else None
 
-        with closing(GitSource(git, start, frozen.tree, only)) as source:
+        head = snapshot_of(git, frozen.tree, parent=None if start == empty_tree else start)
+        with closing(GitSource(git, start, head, only)) as source:
             compared = None if work.is_whole_files else base
             yield Checkout(
+                git=git,
+                tree=frozen.tree,
                 assignment=Assignment(source, tip, context),
                 named_files=[name for name in names if only and name in only],
                 compared_with=compared.name if compared else None,
@@ -73,13 +84,22 @@ def open_checkout(work: LocalWork) -> Iterator[Checkout]:
             )
 
 
-def _root() -> Path:
+def this_repository() -> Git:
+    """Git at the root of the checkout that holds the working folder. Raises `UsageProblem`."""
     try:
-        return Git(Path.cwd()).path("rev-parse", "--show-toplevel")
+        return Git(Git(Path.cwd()).path("rev-parse", "--show-toplevel"))
     except SourceError as error:
         raise UsageProblem(
             f"run this inside a git checkout, or name a pull request as owner/repo#12 ({error})"
         ) from None
+
+
+def _frozen(git: Git, work: LocalWork, commit: str | None, named: Sequence[str]) -> Frozen:
+    if commit:
+        return Frozen(git("rev-parse", f"{commit}^{{tree}}"), [])
+    if work.is_staged:
+        return freeze_staged(git)
+    return freeze(git, named, work.trace)
 
 
 def _from_the_root(typed: str, root: Path) -> str:

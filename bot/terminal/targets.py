@@ -2,25 +2,31 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from posixpath import basename
 from urllib.parse import urlsplit
 
+from bot.code.git import Git
 from bot.code.globs import exactly
-from bot.github.app.auth import token_api
-from bot.github.forge import GitHubForge
 from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
-from bot.pulls.snapshot import read_snapshot
-from bot.pulls.work.background import context_of
 from bot.review.assignment import Assignment
 from bot.review.config.file import ConfigFile, config_at
+from bot.review.config.keys import CONFIG_PATHS
+from bot.review.config.rules import COPILOT_RULES, RULE_FILES
+from bot.review.from_settings import connect_model, default_config
 from bot.settings import Settings
-from bot.terminal.checkout import LocalWork, open_checkout
+from bot.terminal.branches import Branch, branch_at, current_branch
+from bot.terminal.checkout import Checkout, LocalWork, open_checkout, this_repository
+from bot.terminal.memory import MemoryFiles
+from bot.terminal.remembering import BranchMemory
 from bot.usage import UsageProblem
 
+MOST_RULE_FILES_NAMED = 5
 _PULL = re.compile(
     r"(?:https?://[\w.:-]+/)?(?P<repo>[\w.-]{1,100}/[\w.-]{1,100})(?:#|/pull/)(?P<number>[1-9]\d{0,8})(?:[/?#].*)?",
     re.ASCII,
@@ -33,6 +39,17 @@ class Target:
     config_file: ConfigFile
     compared_with: str | None = None  # the name of the branch that was chosen for local work
     notes: Sequence[str] = ()  # for the user, such as what was left out
+    memory: BranchMemory | None = None  # None if the result is not remembered
+
+
+def terminal_runtime(settings: Settings) -> TerminalRuntime:
+    """Without any flags. Raises `SettingsError`."""
+    return TerminalRuntime(
+        settings=settings,
+        defaults=default_config(settings),
+        mask=settings.masker(),
+        model=cache(lambda: connect_model(settings)),
+    )
 
 
 def pull_named_by(typed: str, settings: Settings) -> Request | None:
@@ -46,30 +63,50 @@ def pull_named_by(typed: str, settings: Settings) -> Request | None:
     return Request(kind="other", repo=found["repo"], number=int(found["number"]))
 
 
-def forge_for(request: Request, settings: Settings) -> GitHubForge:
-    if not settings.github_token:
-        raise UsageProblem("GITHUB_TOKEN is not set; `gh auth token` prints one")
-    return GitHubForge(token_api(settings), request.repo, settings.github_server_url)
-
-
 @contextmanager
-def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
-    """It is reviewed as if for the first time, whatever its checklist holds."""
-    forge = forge_for(request, runtime.settings)
-    snapshot = read_snapshot(forge.read_pull(request.number), forge, runtime)
-    with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
-        assignment = Assignment(source, snapshot.tip, context_of(snapshot))
-        yield Target(assignment, check_proposed(source, snapshot.config_file))
-
-
-@contextmanager
-def open_local(work: LocalWork, runtime: TerminalRuntime) -> Iterator[Target]:
-    with open_checkout(work) as checkout:
+def open_local(work: LocalWork, runtime: TerminalRuntime, on_wait: Callable[[], None]) -> Iterator[Target]:
+    """`on_wait` is called if another run has the branch. Raises `UsageProblem` or `SourceError`."""
+    repository = this_repository()
+    branch = _branch_of(work, repository)
+    with ExitStack() as stack:
+        files = MemoryFiles(branch) if branch else None
+        if files:  # The wait comes first, so that the work is read as it is afterwards.
+            stack.enter_context(files.one_review_at_a_time(on_wait))
+        checkout = stack.enter_context(open_checkout(repository, work))
         assignment = checkout.assignment
         file = config_at(assignment.source, assignment.base_tip, runtime.defaults)
+        notes = checkout.notes
         if not work.is_whole_files:
             file = check_proposed(assignment.source, file)
-        yield Target(assignment, _never_skipping(checkout.named_files, file), checkout.compared_with, checkout.notes)
+            notes = [*notes, *_notes_on_new_rules(checkout)]
+        file = _never_skipping(checkout.named_files, file)
+
+        memory = None
+        if files:
+            memory = BranchMemory(files, checkout, work, runtime=runtime, config=runtime.with_flags(file.config))
+            assignment = replace(assignment, state=memory.state, mode="full" if runtime.mode == "full" else "new")
+            notes = [*notes, *memory.notes]
+        yield Target(assignment, file, checkout.compared_with, notes, memory)
+
+
+def _branch_of(work: LocalWork, repository: Git) -> Branch | None:
+    """Named paths are no branch's work, and so are always reviewed anew."""
+    if work.paths:
+        return None
+    return branch_at(repository, work.head) if work.head else current_branch(repository)
+
+
+def _notes_on_new_rules(checkout: Checkout) -> list[str]:
+    touched = checkout.assignment.source.compare().files
+    changed = sorted({path for file in touched for path in (file.path, file.old_path)})
+    rules = [path for path in changed if path in (*CONFIG_PATHS, COPILOT_RULES) or basename(path) in RULE_FILES]
+    if not rules:
+        return []
+    names = ", ".join(rules[:MOST_RULE_FILES_NAMED])
+    if len(rules) > MOST_RULE_FILES_NAMED:
+        names += f" and {len(rules) - MOST_RULE_FILES_NAMED} more"
+    base = checkout.compared_with or "the base branch"
+    return [f"Your changes to {names} are not yet in effect: rules and config are read from {base}."]
 
 
 def _never_skipping(named_files: Sequence[str], file: ConfigFile) -> ConfigFile:

@@ -1,4 +1,4 @@
-"""Freezes the working tree as a git tree, without touching the repository."""
+"""Freezes the working tree, or what is staged, as a git tree, without touching the repository."""
 
 import os
 import shutil
@@ -49,6 +49,19 @@ def freeze(git: Git, named: Sequence[str], trace: Path | None) -> Frozen:
     ]
     # Without `--missing-ok`, git would download every file that a partial clone lacks.
     return Frozen(git("write-tree", "--missing-ok"), notes)
+
+
+def freeze_staged(git: Git) -> Frozen:
+    """What the next commit would hold. Raises `UsageProblem` or `SourceError`."""
+    # For `git commit -a`, git stages in an index of its own, and names that to its hooks.
+    if hooks_index := os.environ.get("GIT_INDEX_FILE"):
+        try:
+            shutil.copy2(git.folder / hooks_index, git.environment["GIT_INDEX_FILE"])
+        except OSError as error:
+            raise SourceError(f"GIT_INDEX_FILE cannot be copied: {error.strerror}") from None
+    if git.fields("ls-files", "-z", "--unmerged"):
+        raise UsageProblem("--staged: resolve the conflicts first, and stage the result")
+    return Frozen(git("write-tree", "--missing-ok"), [])
 
 
 def _stage(git: Git, named: Sequence[str]) -> GitFailed | None:

@@ -15,6 +15,7 @@ VERSION = 1
 CHECKLIST_MARKER = "<!-- checkrein:checklist"
 FINDINGS_MARKER = "<!-- checkrein:findings"
 ANSWER_MARKER = "<!-- checkrein:answer"
+MAX_FINDINGS_MARKER = 30_000  # characters; the post's visible text needs the rest
 MAX_UNPACKED = 2_000_000  # bytes
 _PAYLOAD = re.compile(r" v(?P<version>\d{1,6}) (?P<packed>\S*)")
 _REPLY = re.compile(rf"{ANSWER_MARKER} (?P<to>\d+)(?: (?P<status>\w+))? -->")
@@ -64,9 +65,17 @@ def unpack(body: str, marker: str = CHECKLIST_MARKER) -> State | None:
 
 
 def pack_findings(findings: Sequence[Finding], last_number: int = 0) -> str:
-    """The marker that opens a thread or a review. A lost checklist is rebuilt from these."""
-    brief = [finding.replace(detail="", evidence="", suggestion=None) for finding in findings]
-    return pack(State(findings=brief, last_number=last_number), FINDINGS_MARKER)
+    """The marker that opens a thread or a review. A lost checklist is rebuilt from these.
+
+    It holds the first findings whole, as many as fit, since the checklist keeps little of a detail and no suggestion.
+    """
+    whole = [finding.replace(evidence="") for finding in findings]
+    brief = [finding.replace(detail="", suggestion=None) for finding in whole]
+    for count in range(len(findings), -1, -1):
+        marker = pack(State(findings=whole[:count] + brief[count:], last_number=last_number), FINDINGS_MARKER)
+        if len(marker) <= MAX_FINDINGS_MARKER:
+            break
+    return marker
 
 
 def findings_marker_of(post: Comment, pull: Pull) -> State:
@@ -74,6 +83,12 @@ def findings_marker_of(post: Comment, pull: Pull) -> State:
     if not pull.is_ours(post, FINDINGS_MARKER):
         return State()
     return unpack(post.body.lstrip(), FINDINGS_MARKER) or State()
+
+
+def posted_copies(pull: Pull) -> dict[str, Finding]:
+    """Each finding as its thread or its review announced it, by its id."""
+    posts = [*pull.reviews, *(thread.comments[0] for thread in pull.threads)]
+    return {finding.id: finding for post in posts for finding in findings_marker_of(post, pull).findings}
 
 
 def last_announced(pull: Pull) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.plural import counted
-from bot.pulls.checklist.markers import last_announced, pack_findings
+from bot.pulls.checklist.markers import MAX_FINDINGS_MARKER, last_announced, pack_findings
 from bot.pulls.checklist.render import link
 from bot.pulls.forge import InlineComment, NewReview
 from bot.pulls.handled import Post
@@ -93,4 +93,4 @@ def _describe(finding: Finding, repo_url: str) -> str:
         blocks.append(inert.fenced(finding.suggestion, "suggestion"))
     elif finding.suggestion:
         blocks.append(f"Suggested in place of {finding.place.lines}:\n\n{inert.quiet_block(finding.suggestion)}")
-    return "\n\n".join(within(blocks, MAX_BODY_BYTES - 10_000))  # the rest is for the marker
+    return "\n\n".join(within(blocks, MAX_BODY_BYTES - MAX_FINDINGS_MARKER))

@@ -155,6 +155,11 @@ class Finding(Record):
     def is_rewritten(self) -> bool:
         return any(place.is_rewritten for place in self.places)
 
+    @property
+    def current_suggestion(self) -> str | None:
+        """None once the lines that it was written for have been rewritten."""
+        return None if self.place.is_rewritten or self.survived_rewrite_at else self.suggestion
+
     def is_at_least(self, severity: Severity | None) -> bool:
         return severity is not None and SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
 

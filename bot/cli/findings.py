@@ -1,0 +1,77 @@
+"""`checkrein findings` and `checkrein dismiss`: their options and their output. `bot.terminal` does the work."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from bot.cli.exits import exit_on_wrong_use
+from bot.masking import one_line
+from bot.usage import UsageProblem
+
+if TYPE_CHECKING:
+    from bot.settings import Settings
+    from bot.terminal.findings import Listing
+
+
+@click.command()
+@click.argument("pull_request", required=False, metavar="[PR]")
+@click.option("--format", "format_", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+def findings(pull_request: str | None, format_: str) -> None:
+    """Print the open findings of this branch or of a pull request.
+
+    PR is owner/repo#12 or a URL, and needs GITHUB_TOKEN. No model is called, and no key is needed.
+
+    Exit status: 0 printed, even if some are open; 2 wrong usage or settings; 3 they could not be read.
+    """
+    # These are slow to import, and `--help` does not need them.
+    from bot.cli.output import as_json, print_result
+    from bot.cli.text import listing_as_text
+    from bot.code.source import SourceError
+    from bot.pulls.forge import ForgeError
+    from bot.pulls.gate import ExitCode
+    from bot.settings import load_terminal_settings
+    from bot.terminal.findings import findings_of_this_branch
+    from bot.terminal.memory import UnreadableMemory
+
+    with exit_on_wrong_use():
+        settings = load_terminal_settings()
+        try:
+            listing = _posted(pull_request, settings) if pull_request else findings_of_this_branch()
+        except (ForgeError, SourceError, UnreadableMemory) as problem:
+            click.echo(f"checkrein: {one_line(str(problem))}", err=True)
+            sys.exit(ExitCode.INCOMPLETE)
+    show = as_json if format_ == "json" else listing_as_text
+    print_result(settings.masker().keys_in(show(listing.state, listing.run, listing.urls)))
+
+
+def _posted(typed: str, settings: "Settings") -> "Listing":
+    from bot.terminal.posted import findings_of_pull
+    from bot.terminal.pull_requests import naming_a_wrong_name_or_token
+    from bot.terminal.targets import pull_named_by
+
+    request = pull_named_by(typed, settings)
+    if not request:
+        raise UsageProblem(f"{typed} names no pull request: write owner/repo#12 or its URL")
+    with naming_a_wrong_name_or_token(typed):
+        return findings_of_pull(request, settings)
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True, metavar="ID... [REASON]")
+def dismiss(words: tuple[str, ...]) -> None:
+    """Dismiss findings on this branch.
+
+    For example: checkrein dismiss F2 F5 "the caller checks it". On a pull request, comment /review dismiss F2.
+    """
+    from bot.cli.output import print_result
+    from bot.pulls.commands.parse import commands_in
+    from bot.terminal.findings import dismiss_on_this_branch
+
+    with exit_on_wrong_use():
+        (command,) = commands_in(one_line(f"/review dismiss {' '.join(words)}"))  # One grammar for both places.
+        if not command.ids:
+            raise UsageProblem("name the finding first, as in: checkrein dismiss F2 the caller checks it")
+        for finding in dismiss_on_this_branch(command.ids, command.text):
+            outcome = "is dismissed" if finding.status == "dismissed" else f"is {finding.status} already"
+            print_result(f"{finding.id} {outcome}: {one_line(finding.risk)}")

@@ -1,0 +1,118 @@
+"""A review's result as text. Only a terminal gets colours and wrapped lines; a pipe gets each sentence whole."""
+
+import shutil
+import sys
+import textwrap
+from collections import Counter
+
+import click
+
+from bot.cli.output import Urls
+from bot.masking import printable
+from bot.plural import counted
+from bot.pulls.checklist.render import dollars, headline
+from bot.review.findings.finding import SEVERITIES, Finding, worst_first
+from bot.review.state import Run, State
+
+WIDEST = 100  # columns of prose
+MOST_FIXED = 10  # the newest are listed, and the rest counted
+_INDENT = " " * 6  # as wide as an item's box
+_COLOURS = {"critical": "magenta", "high": "red", "medium": "yellow", "low": "cyan"}
+
+
+def as_text(state: State, run: Run) -> str:
+    cost = dollars(run.cost_usd, is_at_most=run.cost_is_at_most)
+    spending = f"{counted(run.turns, 'turn')} · {cost} of ${run.budget_usd:.2f}"
+    return f"{listing_as_text(state, run, {})} · {spending}"
+
+
+def listing_as_text(state: State, run: Run, urls: Urls) -> str:
+    paragraphs = [
+        [click.style(f"Checkrein: {headline(state)}", bold=True), *_prose(state.summary)],
+        [line for note in run.notes for line in _prose(note)],
+        *(_open_item(finding, urls.get(finding.id)) for finding in state.open_findings),
+        _closed_items(state),
+        *_old_defects(state),
+        _what_was_left_out(run),
+        [*_tally(state), f"{run.status.capitalize()} · {run.files_reviewed} of {counted(run.files, 'file')}"],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _open_item(finding: Finding, url: str | None) -> list[str]:
+    item = f"- [ ] {_title(finding)} · {click.style(finding.id, bold=True)}"
+    lines = [item if finding.verified else f"{item} · unverified", *_explanation(finding)]
+    if url:
+        lines.append(f"{_INDENT}{_one_line(url)}")
+    return lines
+
+
+def _title(finding: Finding) -> str:
+    severity = click.style(f"({finding.severity})", fg=_COLOURS[finding.severity])
+    return f"{severity} {_one_line(str(finding.place))} : {_one_line(finding.risk)}"
+
+
+def _explanation(finding: Finding) -> list[str]:
+    lines = _prose(finding.detail, _INDENT)
+    if others := [_one_line(str(place)) for place in finding.also if not place.gone]:
+        lines += _prose(f"Also at {', '.join(others)}", _INDENT)
+    if finding.assumes:
+        lines += _prose(f"Assumes: {finding.assumes}", _INDENT)
+    if finding.survived_rewrite_at and finding.evidence:
+        lines += _prose(f"Not fixed yet: {finding.evidence}", _INDENT)
+    if suggestion := finding.current_suggestion:
+        code = textwrap.indent(printable(suggestion), f"{_INDENT}  ")
+        lines += [f"{_INDENT}Suggested in place of {finding.place.lines}:", click.style(code, fg="green")]
+    return lines
+
+
+def _closed_items(state: State) -> list[str]:
+    fixed = [finding for finding in state.findings if finding.status == "fixed"]
+    lines = [f"- [x] {_title(finding)} · {finding.id} · fixed" for finding in fixed[-MOST_FIXED:]]
+    if len(fixed) > MOST_FIXED:
+        lines.append(f"Fixed earlier: {len(fixed) - MOST_FIXED} more")
+    for status in ("dismissed", "withdrawn"):
+        if ids := [finding.id for finding in state.findings if finding.status == status]:
+            lines += _prose(f"{status.capitalize()}: {', '.join(ids)}")
+    return lines
+
+
+def _old_defects(state: State) -> list[list[str]]:
+    """A paragraph for each, under one heading."""
+    items = [[f"  -   {_title(finding)}", *_explanation(finding)] for finding in worst_first(state.pre_existing)]
+    if items:
+        items[0].insert(0, click.style("There before this change, and never blocking:", bold=True))
+    return items
+
+
+def _what_was_left_out(run: Run) -> list[str]:
+    lines = [f"Set aside: {each.path}:{each.line} : {each.risk} ({each.evidence})" for each in run.refuted]
+    lines += [f"Not reviewed: {gap.path}: {gap.reason}" for gap in run.unreviewed]
+    lines += [f"Skipped: {gap.path}: {gap.reason}" for gap in run.skipped]
+    return [_one_line(line) for line in lines]
+
+
+def _tally(state: State) -> list[str]:
+    """A long list scrolls its heading out of sight."""
+    counts = Counter(finding.severity for finding in state.open_findings)
+    if counts.total() < 2:
+        return []
+    return [f"Open: {', '.join(f'{counts[severity]} {severity}' for severity in SEVERITIES if counts[severity])}"]
+
+
+def _prose(text: str, indent: str = "") -> list[str]:
+    """Each line is wrapped by itself and keeps its own indentation, so that lists and code stay readable."""
+    lines = textwrap.indent(printable(text), indent).splitlines()
+    if not sys.stdout.isatty():
+        return lines
+    width = min(shutil.get_terminal_size().columns, WIDEST)
+    wrapped = []
+    for line in lines:
+        margin = line.removesuffix(line.lstrip())
+        pieces = textwrap.wrap(line, width, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False)
+        wrapped += pieces or [""]
+    return wrapped
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")

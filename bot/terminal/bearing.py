@@ -1,0 +1,102 @@
+"""Which of a branch's open findings bear on the work that this run was given.
+
+To the memory, each run is a push. But a terminal has two cases that a pull request has not:
+
+- `--staged` and `--head` leave work out. A finding on that work is not fixed, and must not stop the commit either.
+- Work becomes part of the base, as when it is pushed to the main branch. Its findings must not stop the next work.
+"""
+
+from dataclasses import dataclass, field
+
+from bot.code.change import Change
+from bot.code.diff import added_lines
+from bot.review.findings import lifecycle
+from bot.review.findings.finding import Finding, Place
+from bot.review.findings.tracking import follow
+from bot.review.planning.fingerprints import fingerprints_by_file
+from bot.review.state import Coverage, State
+from bot.terminal.memory import Memory
+
+MOST_IN_BASE = 100  # findings that keep their ids in case their code is under review again
+
+
+@dataclass(frozen=True)
+class Sorted:
+    state: State  # to start from
+    left_out: list[Finding] = field(default_factory=list)
+    in_base: list[Finding] = field(default_factory=list)
+
+
+def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> Sorted:
+    """Raises `SourceError`."""
+    state = memory.state
+    coverage = state.coverage
+    kept = [finding for finding in state.findings if finding.status != "open"]
+    left_out = []
+    newly_in_base = []
+    for finding, now in _with_places(state.open_findings, change):
+        if _has_joined_the_base(finding, now, coverage, change):
+            newly_in_base.append(finding)
+        elif not is_working_tree and finding.number in memory.unstaged and _is_absent(now, change):
+            left_out.append(finding)
+        elif now.is_rewritten and _was_left_out(finding, coverage):
+            # No push may show that its code is gone, since the last run did not hold that code either.
+            kept.append(lifecycle.without_verdict(finding, was_cut_short=True))
+        else:
+            kept.append(finding)
+
+    in_base = []
+    for finding, now in _with_places(memory.in_base, change):
+        if not now.is_rewritten and _is_changed_code(now, change):
+            kept.append(finding)
+        else:
+            in_base.append(finding)
+    if newly_in_base:  # The cause of such a finding may lie in a hunk that is still under review.
+        coverage = Coverage()
+    state = state.replace(findings=sorted(kept, key=lambda finding: finding.number), coverage=coverage)
+    return Sorted(state, left_out, [*in_base, *newly_in_base][-MOST_IN_BASE:])
+
+
+def _with_places(findings: list[Finding], change: Change) -> list[tuple[Finding, Place]]:
+    """Each finding as it is remembered, and its place in this change."""
+    return [(before, now.place) for before, now in zip(findings, follow(findings, change), strict=True)]
+
+
+def _has_joined_the_base(finding: Finding, now: Place, coverage: Coverage, change: Change) -> bool:
+    if coverage.base in (None, change.base):
+        return False
+    if now.side == "base":
+        return now.gone  # The base has lost the removed lines too.
+    if now.is_rewritten or _is_in_the_diff(now, change):
+        return False
+    # A finding that never stood in the diff, such as on a caller, goes with the last of the reviewed hunks.
+    hunks_now = fingerprints_by_file(change)
+    has_reviewed_hunk = any(set(hunks) & set(hunks_now.get(path, ())) for path, hunks in coverage.hunks.items())
+    return finding.anchor is not None or not has_reviewed_hunk
+
+
+def _is_absent(place: Place, change: Change) -> bool:
+    """The reviewed work has neither the finding's code nor an edit of it."""
+    if place.side == "base":
+        return not _is_changed_code(place, change)
+    return place.is_rewritten and not _is_changed_code(place, change)
+
+
+def _was_left_out(finding: Finding, coverage: Coverage) -> bool:
+    """A run moves each finding that it looks at to its own head, unless the finding's lines are gone."""
+    place = finding.place
+    return place.side == "head" and not place.gone and coverage.head not in (None, place.commit)
+
+
+def _is_in_the_diff(place: Place, change: Change) -> bool:
+    return change.anchor(place.path, place.side, place.line, place.end_line) is not None
+
+
+def _is_changed_code(place: Place, change: Change) -> bool:
+    """Whether the change adds one of the place's lines or, on the base side, removes one."""
+    if place.gone or place.path not in change.files:
+        return False
+    hunks = change.files[place.path].hunks
+    removed = {line.old for hunk in hunks for line in hunk.lines if line.tag == "-"}
+    changed = added_lines(hunks) if place.side == "head" else removed
+    return any(place.line <= number <= place.end_line for number in changed)

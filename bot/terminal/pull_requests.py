@@ -1,0 +1,64 @@
+"""Reviews of a pull request from a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from bot.github.answers import GitHubError
+from bot.github.app.auth import token_api
+from bot.github.forge import GitHubForge
+from bot.pulls.handle import handle
+from bot.pulls.handled import Ending, Handled
+from bot.pulls.repo_config import check_proposed
+from bot.pulls.request import Request
+from bot.pulls.runtime import TerminalRuntime
+from bot.pulls.snapshot import read_snapshot
+from bot.pulls.work.background import context_of
+from bot.review.assignment import Assignment
+from bot.settings import Settings
+from bot.terminal.reviews import not_reviewed, review
+from bot.terminal.targets import Target
+from bot.usage import UsageProblem
+
+
+def forge_for(request: Request, settings: Settings) -> GitHubForge:
+    if not settings.github_token:
+        raise UsageProblem("GITHUB_TOKEN is not set; `gh auth token` prints one")
+    return GitHubForge(token_api(settings), request.repo, settings.github_server_url)
+
+
+@contextmanager
+def naming_a_wrong_name_or_token(typed: str) -> Iterator[None]:
+    """Turns these two refusals by GitHub into a `UsageProblem`."""
+    try:
+        yield
+    except GitHubError as error:
+        if error.status in (401, 404):
+            raise UsageProblem(f"{typed}: {error}. Check the name and GITHUB_TOKEN") from None
+        raise
+
+
+@contextmanager
+def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
+    """It is reviewed as if for the first time, whatever its checklist holds."""
+    forge = forge_for(request, runtime.settings)
+    snapshot = read_snapshot(forge.read_pull(request.number), forge, runtime)
+    with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
+        assignment = Assignment(source, snapshot.tip, context_of(snapshot))
+        yield Target(assignment, check_proposed(source, snapshot.config_file))
+
+
+def review_and_post(request: Request, runtime: TerminalRuntime) -> Handled:
+    """Raises `ForgeError`, `SourceError` or `ModelSetupError`."""
+    forge = forge_for(request, runtime.settings)
+    runtime.model()  # a missing key is the user's to mend, and no news for the pull request
+    handled = handle(request, forge, runtime)
+    if handled.ending is Ending.REVIEWED:
+        return handled
+    pull = forge.read_pull(request.number)
+    if pull.is_locked or pull.is_archived:
+        # The review is still printed, or `--post` would pass a change that fails without it.
+        why = "the repository is archived" if pull.is_archived else "the conversation is locked"
+        with open_pull(request, runtime) as target:
+            return review(replace(target, notes=[f"Nothing was posted, since {why}."]), runtime)
+    return not_reviewed(handled.ending, f"Not reviewed: {handled.reason}")

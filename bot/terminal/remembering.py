@@ -1,0 +1,138 @@
+"""What a review of a branch starts from, and what it leaves for the next. Losing any of it costs only a repeat."""
+
+import json
+from contextlib import suppress
+
+from bot.code.diff import digest
+from bot.plural import counted
+from bot.pulls.runtime import TerminalRuntime
+from bot.review.config.keys import Config
+from bot.review.config.rules import read_base_files
+from bot.review.findings import lifecycle
+from bot.review.state import Coverage, Run, State
+from bot.terminal import snapshots
+from bot.terminal.bearing import Sorted, sort_findings
+from bot.terminal.checkout import Checkout, LocalWork
+from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
+
+# These keys say whether a review runs, how far it gets, and what blocks. Any other may change what it finds.
+_KEYS_THAT_KEEP_COVERAGE = set(
+    """auto on_push drafts outside_contributors skip_labels skip_authors skip_branches skip_base_branches only_labels
+    only_paths trusted_bots author_can_dismiss ignore fail_on max_turns max_budget_usd""".split()
+)
+
+
+class BranchMemory:
+    """One run's use of it. Making it raises `SourceError` if the change cannot be read."""
+
+    def __init__(
+        self, files: MemoryFiles, checkout: Checkout, work: LocalWork, *, runtime: TerminalRuntime, config: Config
+    ) -> None:
+        self._files = files
+        self._checkout = checkout
+        self._work = work
+        self._settings = runtime.settings
+        self._config = config
+        self._is_newer = False
+        self.notes: list[str] = []
+
+        self._before = self._read()
+        self._has_snapshots = snapshots.unpack(checkout.git, files.read_pack())
+        self._sorted = self._sort()
+        self.state = self._under_todays_rules(self._sorted.state)  # to start from
+
+    def _read(self) -> Memory:
+        try:
+            return self._files.read()
+        except UnreadableMemory as problem:
+            self._is_newer = isinstance(problem, NewerMemory)
+            self.notes.append(f"{problem} Everything is reviewed anew.")
+            return Memory()
+
+    def _sort(self) -> Sorted:
+        memory = self._before
+        assignment = self._checkout.assignment
+        has_findings = memory.state.open_findings or memory.in_base
+        if not has_findings or not assignment.source.compare().files:
+            return Sorted(memory.state, in_base=memory.in_base)
+        change, _ = assignment.read(self._config)
+        sorted_ = sort_findings(memory, change, is_working_tree=self._work.is_working_tree)
+        if sorted_.left_out:
+            count = counted(len(sorted_.left_out), "open finding")
+            self.notes.append(f"Left out: {count} on work that is not {'committed' if self._work.head else 'staged'}.")
+        return sorted_
+
+    def _under_todays_rules(self, state: State) -> State:
+        if not state.coverage.head or self._before.reviewed_with == self._model_and_rules(state.coverage):
+            return state
+        self.notes.append("The model or the rules differ from the last review's, so everything is reviewed anew.")
+        return state.replace(coverage=Coverage())
+
+    def _model_and_rules(self, coverage: Coverage) -> str:
+        """A hash of today's, as far as they apply to the covered files."""
+        assignment = self._checkout.assignment
+        rules = read_base_files(assignment.source, assignment.base_tip, list(coverage.hunks)).rules
+        config = self._config.model_dump(mode="json", exclude=_KEYS_THAT_KEEP_COVERAGE, exclude_defaults=True)
+        return digest(self._settings.model, self._settings.effort, json.dumps([config, rules], sort_keys=True))
+
+    def keep(self, state: State) -> tuple[State, list[str]]:
+        """Returns the state with what was dismissed during the review, and notes on what could not be kept."""
+        with self._files.one_writer_at_a_time():
+            state = self._with_new_dismissals(state)
+            left_out = self._with_new_dismissals(State(findings=self._sorted.left_out)).findings
+            findings = sorted([*state.findings, *left_out], key=lambda finding: finding.number)
+            memory = Memory(
+                state=state.replace(findings=findings),
+                tree=self._checkout.tree,
+                reviewed_with=self._model_and_rules(state.coverage),
+                unstaged=self._unstaged(state),
+                in_base=self._sorted.in_base,
+            )
+            return state, self._write(memory)
+
+    def keep_skipped(self, run: Run) -> None:
+        """With no work left, no finding is listed. All is kept though, as the work may only be stashed."""
+        if not self._work.is_working_tree:
+            return
+        with self._files.one_writer_at_a_time(), suppress(UnreadableMemory, OSError):
+            memory = self._files.read()
+            self._files.write(memory.replace(state=memory.state.replace(run=run), tree=self._checkout.tree))
+
+    def _with_new_dismissals(self, state: State) -> State:
+        try:
+            now = self._files.read().state
+        except UnreadableMemory:
+            return state
+        for finding in state.findings:
+            newer = now.finding(finding.id)
+            if newer and newer.status == "dismissed":
+                state = state.with_finding(lifecycle.adopt_status(finding, newer))
+        return state
+
+    def _unstaged(self, state: State) -> list[int]:
+        if not self._work.is_working_tree:
+            return [finding.number for finding in self._sorted.left_out]
+        seen_staged = {finding.number for finding in self._before.state.open_findings} - set(self._before.unstaged)
+        return [finding.number for finding in state.open_findings if finding.number not in seen_staged]
+
+    def _write(self, memory: Memory) -> list[str]:
+        if self._is_newer:
+            return []
+        try:
+            self._files.write(memory)
+            self._write_snapshots(memory.state)
+        except OSError as error:
+            return [f"The next run may repeat this review, since .git/checkrein cannot be written: {error.strerror}."]
+        return []
+
+    def _write_snapshots(self, state: State) -> None:
+        needed = snapshots.snapshots_in(state)
+        if self._has_snapshots and needed == snapshots.snapshots_in(self._before.state):
+            return
+        git = self._checkout.git
+        assignment = self._checkout.assignment
+        # An older snapshot cannot be packed once git has lost its base. The newest is the one that matters most.
+        for wanted in (needed, [assignment.source.head]):
+            if packed := snapshots.pack(git, wanted, assignment.base_tip):
+                self._files.write_pack(packed)
+                return
