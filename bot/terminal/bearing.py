@@ -34,8 +34,8 @@ def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> S
     kept = [finding for finding in state.findings if finding.status != "open"]
     left_out = []
     newly_in_base = []
-    for finding, now in _with_places(state.open_findings, change):
-        if _has_joined_the_base(finding, now, coverage, change):
+    for finding, now in _followed(state.open_findings, change):
+        if _has_joined_the_base(now, memory, change):
             newly_in_base.append(finding)
         elif not is_working_tree and finding.number in memory.unstaged and _is_absent(now, change):
             left_out.append(finding)
@@ -46,40 +46,50 @@ def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> S
             kept.append(finding)
 
     in_base = []
-    for finding, now in _with_places(memory.in_base, change):
-        if not now.is_rewritten and _is_changed_code(now, change):
+    for finding, now in _followed(memory.in_base, change):
+        if not now.is_rewritten and is_on_changed_code(now, change):
             kept.append(finding)
         else:
             in_base.append(finding)
+    if coverage.base != change.base:  # An old defect is listed only for a change that touches it.
+        state = state.replace(pre_existing=[each for each in state.pre_existing if each.place.path in change.files])
     if newly_in_base:  # The cause of such a finding may lie in a hunk that is still under review.
         coverage = Coverage()
     state = state.replace(findings=sorted(kept, key=lambda finding: finding.number), coverage=coverage)
     return Sorted(state, left_out, [*in_base, *newly_in_base][-MOST_IN_BASE:])
 
 
-def _with_places(findings: list[Finding], change: Change) -> list[tuple[Finding, Place]]:
-    """Each finding as it is remembered, and its place in this change."""
-    return [(before, now.place) for before, now in zip(findings, follow(findings, change), strict=True)]
+def _followed(findings: list[Finding], change: Change) -> list[tuple[Finding, Finding]]:
+    """Each finding as it is remembered, and as it stands in this change."""
+    return list(zip(findings, follow(findings, change), strict=True))
 
 
-def _has_joined_the_base(finding: Finding, now: Place, coverage: Coverage, change: Change) -> bool:
-    if coverage.base in (None, change.base):
+def is_on_changed_code(finding: Finding, change: Change) -> bool:
+    """Whether the change adds one of the finding's lines or, on the base side, removes one."""
+    return any(_is_changed_code(place, change) for place in finding.places)
+
+
+def _has_joined_the_base(finding: Finding, memory: Memory, change: Change) -> bool:
+    coverage = memory.state.coverage
+    if coverage.base in (None, change.base) or is_on_changed_code(finding, change):
         return False
-    if now.side == "base":
-        return now.gone  # The base has lost the removed lines too.
-    if now.is_rewritten or _is_in_the_diff(now, change):
+    if finding.place.side == "base" and finding.place.gone:  # The base has lost the removed lines too.
+        return True
+    if finding.is_rewritten:
         return False
-    # A finding that never stood in the diff, such as on a caller, goes with the last of the reviewed hunks.
+    if finding.number in memory.on_changed_code:
+        return True
+    # Any other, such as one on a caller, goes when the last of the reviewed hunks does.
     hunks_now = fingerprints_by_file(change)
     has_reviewed_hunk = any(set(hunks) & set(hunks_now.get(path, ())) for path, hunks in coverage.hunks.items())
-    return finding.anchor is not None or not has_reviewed_hunk
+    return not has_reviewed_hunk
 
 
-def _is_absent(place: Place, change: Change) -> bool:
+def _is_absent(finding: Finding, change: Change) -> bool:
     """The reviewed work has neither the finding's code nor an edit of it."""
-    if place.side == "base":
-        return not _is_changed_code(place, change)
-    return place.is_rewritten and not _is_changed_code(place, change)
+    if is_on_changed_code(finding, change):
+        return False
+    return finding.place.side == "base" or finding.is_rewritten
 
 
 def _was_left_out(finding: Finding, coverage: Coverage) -> bool:
@@ -88,12 +98,7 @@ def _was_left_out(finding: Finding, coverage: Coverage) -> bool:
     return place.side == "head" and not place.gone and coverage.head not in (None, place.commit)
 
 
-def _is_in_the_diff(place: Place, change: Change) -> bool:
-    return change.anchor(place.path, place.side, place.line, place.end_line) is not None
-
-
 def _is_changed_code(place: Place, change: Change) -> bool:
-    """Whether the change adds one of the place's lines or, on the base side, removes one."""
     if place.gone or place.path not in change.files:
         return False
     hunks = change.files[place.path].hunks

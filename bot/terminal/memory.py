@@ -26,6 +26,7 @@ class Memory(Record):
     tree: str = ""  # that was last reviewed
     reviewed_with: str = ""  # a hash of the model and the rules under which the coverage holds
     unstaged: list[int] = []  # the numbers of the open findings that only the working tree has had so far
+    on_changed_code: list[int] = []  # the numbers of those on lines that the work adds or removes
     in_base: list[Finding] = []  # open findings on code that has become part of the base
 
 

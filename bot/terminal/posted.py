@@ -48,9 +48,7 @@ def findings_of_pull(request: Request, settings: Settings) -> Listing:
         if len(finding.detail) == KEPT_DETAIL:
             cut.append(finding.id)
     if cut:
-        notes.append(
-            f"Only the start of the detail is on record for {', '.join(cut)}. The pull request shows the rest."
-        )
+        notes.append(f"Only the start of the detail is on record for {', '.join(cut)}. The rest is on the page.")
     return listing_of(state, notes, urls)
 
 

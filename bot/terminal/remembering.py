@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+from bot.code.change import Change
 from bot.code.diff import digest
 from bot.plural import counted
 from bot.pulls.runtime import TerminalRuntime
@@ -11,7 +12,7 @@ from bot.review.config.rules import read_base_files
 from bot.review.findings import lifecycle
 from bot.review.state import Coverage, Run, State
 from bot.terminal import snapshots
-from bot.terminal.bearing import Sorted, sort_findings
+from bot.terminal.bearing import Sorted, is_on_changed_code, sort_findings
 from bot.terminal.checkout import Checkout, LocalWork
 from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
 
@@ -52,7 +53,7 @@ class BranchMemory:
     def _sort(self) -> Sorted:
         memory = self._before
         assignment = self._checkout.assignment
-        has_findings = memory.state.open_findings or memory.in_base
+        has_findings = memory.state.open_findings or memory.state.pre_existing or memory.in_base
         if not has_findings or not assignment.source.compare().files:
             return Sorted(memory.state, in_base=memory.in_base)
         change, _ = assignment.read(self._config)
@@ -75,7 +76,7 @@ class BranchMemory:
         config = self._config.model_dump(mode="json", exclude=_KEYS_THAT_KEEP_COVERAGE, exclude_defaults=True)
         return digest(self._settings.model, self._settings.effort, json.dumps([config, rules], sort_keys=True))
 
-    def keep(self, state: State) -> tuple[State, list[str]]:
+    def keep(self, state: State, change: Change) -> tuple[State, list[str]]:
         """Returns the state with what was dismissed during the review, and notes on what could not be kept."""
         with self._files.one_writer_at_a_time():
             state = self._with_new_dismissals(state)
@@ -86,6 +87,7 @@ class BranchMemory:
                 tree=self._checkout.tree,
                 reviewed_with=self._model_and_rules(state.coverage),
                 unstaged=self._unstaged(state),
+                on_changed_code=self._on_changed_code(state, change),
                 in_base=self._sorted.in_base,
             )
             return state, self._write(memory)
@@ -114,6 +116,11 @@ class BranchMemory:
             return [finding.number for finding in self._sorted.left_out]
         seen_staged = {finding.number for finding in self._before.state.open_findings} - set(self._before.unstaged)
         return [finding.number for finding in state.open_findings if finding.number not in seen_staged]
+
+    def _on_changed_code(self, state: State, change: Change) -> list[int]:
+        left_out = {finding.number for finding in self._sorted.left_out}.intersection(self._before.on_changed_code)
+        reviewed = {finding.number for finding in state.open_findings if is_on_changed_code(finding, change)}
+        return sorted(left_out | reviewed)
 
     def _write(self, memory: Memory) -> list[str]:
         if self._is_newer:

@@ -48,7 +48,7 @@ def _review_change(target: Target, config: Config, runtime: TerminalRuntime) -> 
     state = lifecycle.announce(reviewed.state.replace(run=run))
     if not target.memory:
         return state, run
-    state, notes = target.memory.keep(state)
+    state, notes = target.memory.keep(state, plan.change)
     if assignment.state.coverage.hunks and not plan.needs_the_model:
         notes.append(NOTHING_NEW)
     return state, runs.with_notes(run, *notes)

@@ -25,7 +25,7 @@ def snapshots_in(state: State) -> set[str]:
     """Those that a later review compares with."""
     commits = {state.coverage.head, *state.coverage.taken_back.values()}
     for finding in state.findings:
-        commits.add(finding.place.commit)
+        commits.update(place.commit for place in finding.places)
         if finding.status == "open":
             commits.add(finding.upheld_at)
     return {commit for commit in commits if commit}

@@ -78,7 +78,7 @@ def test_a_stale_local_main_is_passed_over_unless_it_is_insisted_on(review, orig
     mine.commit(BROKEN)
     report = review("--base", "main")
     assert report["shown"] == [STOCK] and "main is behind" in report["notes"][0]
-    assert review("--base", "heads/main")["shown"] == ["landed.py", STOCK]
+    assert review("--base", "heads/main", "--full")["shown"] == ["landed.py", STOCK]
 
 
 def test_an_unfinished_merge_brings_in_nobody_elses_work(review, origin, clone):

@@ -32,7 +32,9 @@ def finding(number=1, **fields):
 @pytest.fixture
 def read(cli, github):
     def read(*arguments):
-        done = cli("findings", *arguments, "--format", "json", GITHUB_TOKEN=github.token("reader"), ANTHROPIC_API_KEY="")
+        done = cli(
+            "findings", *arguments, "--format", "json", GITHUB_TOKEN=github.token("reader"), ANTHROPIC_API_KEY=""
+        )
         return json.loads(done.stdout)
 
     return read
@@ -61,12 +63,14 @@ def test_a_thread_whose_marker_is_brief_gives_what_it_can(cli, pr, github, claud
     cli("review", "acme/store#1", "--post", GITHUB_TOKEN=github.token("owner"))
     report = read("acme/store#1")
     (posted,) = report["findings"]
-    assert (posted["detail"], posted["suggestion"]) == (DETAIL[:600], WHOLE["suggestion"]) and "F1" in report["notes"][0]
+    assert (posted["detail"], posted["suggestion"]) == (DETAIL[:600], WHOLE["suggestion"]) and "F1" in report["notes"][
+        0
+    ]
 
 
 def test_an_outsiders_checklist_is_not_believed(cli, pr, github, read):
     cli("review", "acme/store#1", "--post", GITHUB_TOKEN=github.token("owner"))
-    github.repositories["acme/store"].permissions["owner"] = "read"
+    pr.repo.writers.remove("owner")
     assert read("acme/store#1")["findings"] == []
 
 

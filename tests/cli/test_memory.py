@@ -243,7 +243,7 @@ def test_the_first_version_opens_whole_and_a_later_one_is_left_alone(review, che
     files = MemoryFiles(current_branch(Git(checkout.folder)))
     files.write(files.read())
     assert json.loads(gzip.decompress(file.read_bytes())) == json.loads(SAMPLE.read_text())
-    assert json.loads(cli("findings", "--format", "json").stdout)["closed"] == {"F2": "dismissed"}
+    assert json.loads(cli("findings", "--format", "json").stdout)["closed"] == {"F3": "dismissed"}
 
     later = gzip.compress(b'{"version": 2, "state": "in another shape"}')
     file.write_bytes(later)
