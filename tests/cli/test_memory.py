@@ -195,6 +195,34 @@ def test_a_finding_on_work_that_is_in_the_base_does_not_stop_the_next_work(revie
     assert review("--base", start)["open"] == BOTH
 
 
+def test_a_finding_goes_with_the_part_of_the_work_that_is_merged(review, checkout):
+    checkout.git("switch", "main")
+    checkout.write(NOISY)
+    review()
+    checkout.git("commit", "-m", "Tighten the check", STOCK)
+    assert list(review()["open"]) == ["F2"]
+
+
+def test_a_finding_keeps_its_id_when_a_rebase_changes_the_lines_around_it(review, checkout):
+    review()
+    checkout.git("switch", "main")
+    checkout.commit({STOCK: PROJECT[STOCK].replace("False", "None")})
+    checkout.git("switch", "topic")
+    checkout.git("rebase", "main")
+    checkout.write({STOCK: BROKEN[STOCK].replace("False", "None")})
+    assert review()["open"] == FIRST
+
+
+def test_unstaged_work_that_is_then_deleted_has_its_finding_checked(review, checkout, claude):
+    checkout.write(NOISY)
+    checkout.git("add", STOCK)
+    review()
+    review("--staged")
+    checkout.git("restore", ORDERS)
+    claude.script = Reviewing(against={CARD["risk"]: {"path": ORDERS, "quote": CARD["quote"]}})
+    assert review()["closed"] == {"F2": "fixed"}
+
+
 def test_stashed_work_has_no_findings_and_is_free_when_it_is_back(review, checkout, cli):
     review()
     checkout.write(PROJECT)
