@@ -3,6 +3,7 @@
 from pydantic import BaseModel, TypeAdapter
 
 from bot.pulls.handled import Post
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.request import ReviewRequest
 from bot.review.findings.finding import Finding
 from bot.review.journal import Checkpoint
@@ -17,6 +18,7 @@ class Begun(BaseModel):
     tip: str  # of the base branch
     open: bool
     spent: float  # on the pull request until then
+    author: str | None = None  # of the pull request
 
 
 class Started(BaseModel):
@@ -31,8 +33,9 @@ class Finished(BaseModel):
     """Kept when the model's work ends, so that a failure to post never pays for it again."""
 
     state: State
-    goes_on_after: float | None = None  # seconds, if an outage cut it short
+    goes_on_after: float | None = None  # seconds, if an outage or a daily cap cut it short
     goes_on_as: Mode = "new"  # the mode that was asked for, if the review never got under way
+    obstacle: Obstacle | None = None
 
 
 class Posted(BaseModel):
@@ -40,6 +43,7 @@ class Posted(BaseModel):
 
     posts: list[Post]
     reason: str = ""  # why there was no review
+    obstacle: Obstacle | None = None
 
 
 BEGUN = Checkpoint("begun", TypeAdapter(Begun))

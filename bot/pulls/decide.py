@@ -6,6 +6,7 @@ from datetime import datetime
 from bot.pulls.checklist.reading import with_overwritten_edit
 from bot.pulls.commands.obey import obey
 from bot.pulls.decision import Decision
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.repeats import was_run_again
 from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
@@ -24,7 +25,8 @@ def decide(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
     if pull.is_locked:  # nothing could be posted, nor the spending recorded
         is_asked = request.kind in ("command", "rerun") or runtime.review_asked_for() is not None
         is_due = is_asked or wants_review(request, snapshot, state, runtime)
-        return Decision(state, skip=LOCKED if is_due and not is_settled(pull, state) else None)
+        ignored = Obstacle(kind="ignored", cause=LOCKED.reason, remedy=LOCKED.advice) if is_asked else None
+        return Decision(state, skip=LOCKED if is_due and not is_settled(pull, state) else None, obstacle=ignored)
 
     state = with_overwritten_edit(snapshot.saved, request.box_edit, request.sender, snapshot.may_close)
     decision = obey(request, state, snapshot, runtime)

@@ -57,7 +57,7 @@ def give_up(request: Request, forge: Forge, runtime: Runtime, reason: str) -> Ha
         return Handled(Ending.FAILED, reason)
     with Publisher(snapshot, forge, runtime) as publisher:
         try:
-            if snapshot.started or request.brings_a_head or request.kind == "continued":
+            if snapshot.started or request.brings_a_head or request.kind in ("continued", "retried"):
                 return _give_up_review(snapshot, publisher, runtime, reason)
         except NewerState:
             return refuse_newer_state(snapshot, publisher)

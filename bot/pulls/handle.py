@@ -43,6 +43,7 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
     decision = decide(work.request, work.snapshot, work.runtime)
     state = decision.state
 
+    publisher.note_obstacle(decision.obstacle)
     publisher.acknowledge(decision.obeyed)
     for answer in decision.answers:
         publisher.answer(answer)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.request import Request
 from bot.review.findings.finding import Severity
 from bot.review.state import Run, State
@@ -40,3 +41,4 @@ class Handled:
     cost_usd: float = 0
     posts: list[Post] = field(default_factory=list)
     follow_up: FollowUp | None = None
+    obstacle: Obstacle | None = None

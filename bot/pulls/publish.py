@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
-from bot.pulls import repeats, runs
+from bot.pulls import obstacles, repeats, runs
 from bot.pulls.checklist import markers, render
 from bot.pulls.checklist.stored import ChecklistComment
 from bot.pulls.checkpoints import POSTED, Posted
@@ -15,6 +15,7 @@ from bot.pulls.decision import Answer, Decision
 from bot.pulls.forge import AnchorRefused, CheckReport, CheckRun, Forge, ForgeError
 from bot.pulls.gate import Setback
 from bot.pulls.handled import Ending, FollowUp, Handled, Post
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.posts import check_reports
 from bot.pulls.posts.announcement import Announcement
 from bot.pulls.posts.threads import thread_updates, why_it_is_open
@@ -41,6 +42,7 @@ class Publisher:
         self.checks = CheckPublisher(snapshot.checks, forge, runtime.key)
         earlier = runtime.journal.recall(POSTED)
         self.posts: list[Post] = earlier.posts if earlier else []
+        self._obstacle = earlier.obstacle if earlier else None
         self._is_reading_fresh = False  # each post takes long enough for someone to tick meanwhile
 
     def __enter__(self) -> Self:
@@ -60,6 +62,7 @@ class Publisher:
         state = repeats.remember(state, asked, self._checklist.pull.comments)
         if self._checklist.pull.head != self._snapshot.head:
             state = runs.set_back(state, Setback.SUPERSEDED)
+            self.note_obstacle(obstacles.SUPERSEDED)
         else:
             state = self._attempt(self._announce, state, "The inline comments could not be posted")
             state = lifecycle.announce(state)
@@ -96,9 +99,14 @@ class Publisher:
         if not latest or (latest.conclusion, latest.title) != (report.conclusion, report.title):
             self.checks.report(Ending.SKIPPED, report)
             self._note_check_run(report)
+        self.note_obstacle(Obstacle(kind="skipped", cause=skip.reason, remedy=skip.advice))
         return replace(self._handled(Ending.SKIPPED, state, report=report.summary), reason=skip.reason)
 
     # Writes along the way
+
+    def note_obstacle(self, obstacle: Obstacle | None) -> None:
+        """For the operator: it is not posted. A later one takes the place of an earlier."""
+        self._obstacle = obstacle or self._obstacle
 
     def acknowledge(self, comments: Sequence[Comment]) -> None:
         if self._runtime.has_database:  # a server does it as soon as the comment arrives
@@ -213,6 +221,7 @@ class Publisher:
             assert state.run
             notes = [f"{failure}: {error}."] if error.is_transient else [f"{failure}: {error}.", CHECK_THE_RIGHT]
             state = state.replace(run=runs.with_notes(state.run, *notes))
+            self.note_obstacle(obstacles.failure(" ".join(notes)) if setback else None)
             return runs.set_back(state, setback) if setback else state
 
     def _note(self, *posts: Post) -> None:
@@ -224,7 +233,8 @@ class Publisher:
 
     def _keep_posts(self) -> None:
         if self.posts:
-            self._runtime.journal.keep(POSTED, Posted(posts=self.posts))
+            self._runtime.journal.keep(POSTED, Posted(posts=self.posts, obstacle=self._obstacle))
 
     def _handled(self, ending: Ending, state: State, report: str) -> Handled:
-        return Handled(ending, report=report, state=state, fail_on=self._snapshot.config.fail_on, posts=self.posts)
+        fail_on = self._snapshot.config.fail_on
+        return Handled(ending, report=report, state=state, fail_on=fail_on, posts=self.posts, obstacle=self._obstacle)

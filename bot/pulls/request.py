@@ -20,7 +20,8 @@ Kind = Literal[
     "ticked",  # the checklist was edited, or a thread resolved
     "replied",
     "merge_group",
-    "continued",  # a review goes on after an outage
+    "continued",  # a review goes on after an outage, or on the day after a daily cap
+    "retried",  # the operator wants a review that failed or met a cap to be tried again
     "other",  # about a pull request, but nothing to act on
 ]
 
@@ -59,7 +60,8 @@ class Request(BaseModel):
     happened_at: Moment | None = None  # for an event of the pull request itself
 
     # For a review that is continued:
-    tries: int = 0
+    tries: int = 0  # after outages in a row
+    days_waited: int = 0  # for a daily cap
     mode: Mode = "new"
     focus: Text = ""
     spent_usd: float = 0

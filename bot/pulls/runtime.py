@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, timedelta
 from typing import Any, ClassVar
 
 from bot.agent import Model
@@ -14,9 +15,13 @@ from bot.review.journal import Journal
 from bot.review.limits import Limits, limits_of
 from bot.review.planning.scope import Mode
 from bot.review.reviewer import Observer
-from bot.settings import Settings
+from bot.settings import Settings, variable_of
 
 CONTINUE_AFTER = (120, 600, 1800)  # seconds until a review that an outage stopped goes on, for each try
+DAILY_CAPS = (variable_of("max_daily_budget_usd"), variable_of("max_repo_daily_budget_usd"))
+SERVER_CAPS = (*DAILY_CAPS, variable_of("max_monthly_budget_usd"))
+MOST_DAYS_WAITED = 7  # a cap that is too low for any review would otherwise be met every day for ever
+AFTER_MIDNIGHT = 60  # seconds; the clocks of a server's machines may differ a little
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,16 @@ class Runtime:
         """The seconds until a review that an outage stopped goes on by itself, if it does."""
         return None
 
+    def continue_after_cap(self, request: Request, cap: str) -> float | None:
+        """The same for a review that met the cap of this name."""
+        return None
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServerRuntime(Runtime):
     read_news: Callable[[], News]
     has_tries_left: bool
+    began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     has_database = True
 
@@ -84,6 +94,13 @@ class ServerRuntime(Runtime):
 
     def continue_after(self, request: Request) -> float | None:
         return CONTINUE_AFTER[request.tries] if request.tries < len(CONTINUE_AFTER) else None
+
+    def continue_after_cap(self, request: Request, cap: str) -> float | None:
+        if cap not in DAILY_CAPS or request.days_waited >= MOST_DAYS_WAITED:
+            return None
+        # Counted from the job's start, since the day may have turned after it met the cap.
+        midnight = datetime.combine(self.began_at.date() + timedelta(days=1), time(), UTC)
+        return max(0, (midnight - datetime.now(UTC)).total_seconds()) + AFTER_MIDNIGHT
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,7 +27,10 @@ def wants_review(request: Request, snapshot: Snapshot, state: State, runtime: Ru
     if request.kind == "reopened":
         return True
     if request.kind == "continued":
-        return run is not None and run.can_go_on and request.head == pull.head and not state.paused
+        return _goes_on(request, pull, state) and not state.paused
+    if request.kind == "retried":  # the job that failed may not have got as far as recording a run
+        is_unfinished = _goes_on(request, pull, state) or not is_settled(pull, state)
+        return is_unfinished and not state.paused and state.accepted_head != pull.head
 
     is_unfinished = run is not None and run.status in ("partial", "failed", "stopped")
     if is_unfinished and runtime.catches_up and runtime.is_retry:  # someone pressed the job's "Re-run"
@@ -56,7 +59,7 @@ def skip_reason(request: Request, snapshot: Snapshot, state: State) -> Skip | No
     """The first rule that turns an unasked review down."""
     pull = snapshot.pull
     config = snapshot.config
-    if request.kind == "continued":
+    if _goes_on(request, pull, state):
         return None
     if _is_listed(pull.author, config.skip_authors):
         return Skip("its author is in `skip_authors`", is_exempt=True)
@@ -75,6 +78,12 @@ def skip_reason(request: Request, snapshot: Snapshot, state: State) -> Skip | No
     if pull.may_be_by_outsider and not config.outside_contributors and pull.author not in snapshot.maintainers:
         return Skip("it comes from an outsider's fork" if pull.is_fork else "its author has no write access")
     return None
+
+
+def _goes_on(request: Request, pull: Pull, state: State) -> bool:
+    """Whether the request takes up a review of this head that was due once, and was left unfinished."""
+    run = state.run_at(pull.head)
+    return request.kind in ("continued", "retried") and run is not None and run.can_go_on and request.head == pull.head
 
 
 def _asks_anew(request: Request, config: Config) -> bool:

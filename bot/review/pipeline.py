@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from bot.agent import Event, Outcome
+from bot.review import fates
 from bot.review.assignment import Assignment
 from bot.review.findings import lifecycle, old_defects
 from bot.review.findings.finding import Finding
@@ -59,12 +60,15 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     state = recheck_open(state, plan, verifier)
     state = recheck_fixed(state, plan, verifier)
 
+    before = state
     state = lifecycle.admit(state, [earlier.upheld, *(result.upheld for result in results)], plan.change)
     unfinished = {path for result in results if result.outcome != Outcome.DONE for path in result.part.paths}
     state = lifecycle.with_upheld_lines(state, plan.change, unreviewed=unfinished)
 
     old = earlier.pre_existing + [finding for result in results for finding in result.pre_existing]
     state = state.replace(pre_existing=old_defects.listed(state.pre_existing, old, state.findings))
+    if reports := earlier.reports + [each for result in results for each in result.reports]:
+        reviewer.journal.keep(fates.REPORTS, fates.concluded(reports, before, state))
     refuted = earlier.refuted + [finding for result in results for finding in result.refuted]
     return report(state, plan=plan, results=results, refuted=refuted, reviewer=reviewer)
 
@@ -101,6 +105,7 @@ def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[Par
             upheld=list(filter(is_wanted, verified.upheld)),  # the verifier may have lowered a severity
             refuted=verified.refuted,
             pre_existing=list(filter(is_wanted, verified.pre_existing)),
+            reports=fates.of_part(found.reports, verified.reports, is_wanted, plan.scope) + found.set_aside,
         )
 
     return run_parts(finder.reviewer, plan.parts, plan.kept_back_usd, review_part)

@@ -8,6 +8,7 @@ from bot.agent import Outcome
 from bot.code.source import SourceError
 from bot.concurrency import parallel_map
 from bot.review.claims import batches_of, batches_of_claims
+from bot.review.fates import REVERTED, Fate, Report
 from bot.review.findings import lifecycle, old_defects
 from bot.review.findings.finding import Finding, Verdict, worst_first
 from bot.review.findings.impact import could_affect, fix_may_be_reverted, is_edited_beside
@@ -24,6 +25,7 @@ class Verified:
     upheld: list[Finding]  # or left without a verdict
     refuted: list[Finding]  # or old, and not serious
     pre_existing: list[Finding]
+    reports: list[Report]  # all of them, each with its verdict
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,22 @@ class _Recheck:
 
 
 def verify_reports(name: str, reports: Sequence[Finding], known: Sequence[Finding], verifier: Verifier) -> Verified:
-    verified = Verified(upheld=[], refuted=[], pre_existing=[])
-    for report, verdict in _verdicts(batches_of_claims(name, reports, known, verifier.reviewer.journal), verifier):
-        report = lifecycle.after_first_verdict(report, verdict)
+    verified = Verified(upheld=[], refuted=[], pre_existing=[], reports=[])
+    conversations = batches_of_claims(name, reports, known, verifier.reviewer.journal)
+    for conversation, claim, verdict in _verdicts(conversations, verifier):
+        report = lifecycle.after_first_verdict(claim.finding, verdict)
+        fate: Fate
         if not verdict or (verdict.holds and not verdict.is_pre_existing):
             verified.upheld.append(report)
+            fate = "raised"
         elif verdict.is_pre_existing and old_defects.is_worth_telling(report):
             verified.pre_existing.append(report)
+            fate = "listed_apart"
         else:
             verified.refuted.append(report)
+            fate = "old" if verdict.is_pre_existing else "refuted"
+        judged = Report(reported=claim.finding, conversation=conversation, claim=claim.id, verdict=verdict, fate=fate)
+        verified.reports.append(judged)
     return verified
 
 
@@ -89,17 +98,23 @@ def recheck_fixed(state: State, plan: Plan, verifier: Verifier) -> State:
     waiting = [finding for finding in state.findings if plan.scope.hunks or finding.recheck_due]
     reverted = [finding for finding in waiting if fix_may_be_reverted(finding, change)]
     conversations = batches_of_claims("reverted", reverted, [], verifier.reviewer.journal)
+    verdicts = [(claim, verdict) for _, claim, verdict in _verdicts(conversations, verifier)]
+    if verdicts:
+        verifier.reviewer.journal.keep(REVERTED, {claim.id: claim.finding.id for claim, _ in verdicts})
     return state.with_findings(
-        lifecycle.after_revert(finding, verdict, change.head) for finding, verdict in _verdicts(conversations, verifier)
+        lifecycle.after_revert(claim.finding, verdict, change.head) for claim, verdict in verdicts
     )
 
 
-def _verdicts(conversations: Mapping[str, Sequence[Claim]], verifier: Verifier) -> list[tuple[Finding, Verdict | None]]:
+def _verdicts(
+    conversations: Mapping[str, Sequence[Claim]], verifier: Verifier
+) -> list[tuple[str, Claim, Verdict | None]]:
+    """Each claim, with the name of its conversation and its verdict."""
     rulings = parallel_map(lambda name: verifier.check(name, conversations[name]), conversations)
     return [
-        (claim.finding, ruled.verdicts.get(claim.id))
-        for claims, ruled in zip(conversations.values(), rulings, strict=True)
-        for claim in claims
+        (name, claim, ruled.verdicts.get(claim.id))
+        for name, ruled in zip(conversations, rulings, strict=True)
+        for claim in conversations[name]
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bot.masking import one_line
-from bot.pulls import gate
+from bot.pulls import gate, obstacles
 from bot.pulls.commands.parse import Command, commands_in
 from bot.pulls.decision import Answer, Decision, Question
 from bot.pulls.pull import Comment
@@ -50,6 +50,7 @@ def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -
     for comment in _waiting_comments(request, snapshot, runtime):
         decision = decision.with_state(last_command=max(decision.state.last_command, comment.id))
         if not snapshot.may_command(comment.author):
+            decision = replace(decision, obstacle=obstacles.NO_WRITE_ACCESS)
             continue
         decision = replace(decision, obeyed=[*decision.obeyed, comment])
         for index, command in enumerate(commands_in(comment.body)):
@@ -109,7 +110,7 @@ def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Dec
     if not given.snapshot.pull.is_open:
         return _answered(given, decision, "This pull request is closed, so it is not reviewed.")
     if joins_a_review(review, given.comment, given.snapshot.head, decision.state):
-        return decision
+        return replace(decision, obstacle=obstacles.JOINED)
     return replace(decision, review=review, stopped_at=None)
 
 

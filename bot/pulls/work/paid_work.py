@@ -74,6 +74,7 @@ class PaidWork:
         snapshot = self.snapshot
         journal = self.runtime.journal
         spent = spent_so_far(snapshot.saved.state, journal.spent_on_pull())
-        begun = Begun(head=snapshot.head, tip=snapshot.tip, open=snapshot.pull.is_open, spent=spent)
+        pull = snapshot.pull
+        begun = Begun(head=snapshot.head, tip=snapshot.tip, open=pull.is_open, spent=spent, author=pull.author)
         journal.keep(BEGUN, begun)
         return begun

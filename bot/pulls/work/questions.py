@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bot.agent import ModelSetupError, Outcome, Result
 from bot.code.source import SourceError
+from bot.pulls import obstacles
 from bot.pulls.checklist.render import dollars
 from bot.pulls.decision import Answer, Question
 from bot.pulls.posts import inert
@@ -26,8 +27,12 @@ def answer_question(question: Question, state: State, work: PaidWork, publisher:
     try:
         reviewer = work.reviewer()
         state = work.pay_in_advance(state, publisher.save)
-        text = _text_of(ask(f"ask-{question.key}", question.text, assignment, reviewer), work)
+        result = ask(f"ask-{question.key}", question.text, assignment, reviewer)
+        if not result.text:
+            publisher.note_obstacle(obstacles.no_answer(result, reviewer.limits))
+        text = _text_of(result, work)
     except SourceError as error:
+        publisher.note_obstacle(obstacles.unreadable_for_answer(error))
         text = f"No answer: the change could not be read: {error}."
     except ModelSetupError:
         text = "No answer: the model is not set up. `checkrein doctor` tells the operator why."

@@ -3,7 +3,7 @@
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
 from bot.masking import one_line
-from bot.pulls import checkpoints
+from bot.pulls import checkpoints, obstacles
 from bot.pulls.checklist.markers import answers_in, threads_by_finding
 from bot.pulls.commands.obey import LONGEST_REASON
 from bot.pulls.commands.parse import commands_in
@@ -92,12 +92,14 @@ class _Exchange:
             reviewer = self._work.reviewer()
             rulings = weigh(f"reply-{replies[-1].id}", Claim(finding.id, finding, objection), assignment, reviewer)
         except SourceError as error:
+            self._publisher.note_obstacle(obstacles.unreadable_for_answer(error))
             return finding, f"This could not be weighed: {error}."
         except ModelSetupError:
             return finding, "This could not be weighed: the model is not set up."
 
         verdict = rulings.verdicts.get(finding.id)
         if not verdict:
+            self._publisher.note_obstacle(obstacles.no_answer(rulings.result, reviewer.limits))
             limit = reviewer.limits.explain(rulings.result.outcome, rulings.result.reason)
             reason = inert.inline(limit or "the second look came to no verdict")
             return finding, f"This could not be weighed: {reason}. The finding stays open."

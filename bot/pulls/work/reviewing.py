@@ -9,7 +9,7 @@ from functools import partial
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
 from bot.concurrency import both, parallel_map
-from bot.pulls import runs
+from bot.pulls import obstacles, runs
 from bot.pulls.checklist.merging import merge
 from bot.pulls.checkpoints import FINISHED, STARTED, Finished, Started
 from bot.pulls.forge import ForgeError
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Reviewed:
     state: State  # its `run` is this review's
-    follow_up: FollowUp | None = None  # goes on with a review that an outage cut short
+    follow_up: FollowUp | None = None  # goes on with a review that an outage or a daily cap cut short
 
 
 def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> Reviewed:
@@ -49,6 +49,7 @@ def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: P
         finished = _review(asked, state, work, publisher)
         journal.keep(FINISHED, finished)
 
+    publisher.note_obstacle(finished.obstacle)
     assert finished.state.run
     state = finished.state.replace(run=finished.state.run.replace(key=work.runtime.key))
     if snapshot.started:  # people have had time to tick since the first try
@@ -75,6 +76,7 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     snapshot = work.snapshot
     config_file = snapshot.config_file
     outage_seconds = None  # how long an outage is known to last at least; None if there was none
+    cap = None  # the server's, if it met one
     goes_on_as = asked.mode
     try:
         config_file = check_proposed(work.source, config_file)
@@ -86,13 +88,16 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
         review = pipeline.carry_out(plan, state, work.reviewer())
         state = review.state
         run = runs.run_of(review)
+        cap = obstacles.met_cap(review)
+        obstacle = obstacles.of_review(review, work.reviewer().limits)
         goes_on_as = "new"  # the coverage now says what is left
         if review.met_an_outage:
             outage_seconds = 0.0
     except Exception as error:
         if isinstance(error, ForgeError) and error.is_transient and work.runtime.will_retry():
             raise
-        run = failed_run(snapshot, work.runtime, reason_for(error))
+        obstacle = obstacles.failure(reason_for(error))
+        run = failed_run(snapshot, work.runtime, obstacle.cause)
         if isinstance(error, SourceError) and error.is_transient:
             outage_seconds = error.retry_after or 0
 
@@ -103,11 +108,12 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
         cost_is_at_most=work.cost_is_at_most,
     )
     run = runs.with_notes(run, *map(work.runtime.mask, config_file.problems))
-    seconds = _seconds_until_it_goes_on(run, outage_seconds, work) if not state.paused else None
+    seconds = _seconds_until_it_goes_on(run, outage_seconds, cap, work) if not state.paused else None
     if seconds:
         when = datetime.now(UTC) + timedelta(seconds=seconds)
         run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
-    return Finished(state=work.settle(state).replace(run=run), goes_on_after=seconds, goes_on_as=goes_on_as)
+    state = work.settle(state).replace(run=run)
+    return Finished(state=state, goes_on_after=seconds, goes_on_as=goes_on_as, obstacle=obstacle)
 
 
 def reason_for(error: Exception) -> str:
@@ -124,8 +130,10 @@ def reason_for(error: Exception) -> str:
     return f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
 
 
-def _seconds_until_it_goes_on(run: Run, outage_seconds: float | None, work: PaidWork) -> float | None:
-    """None unless an outage left the review unfinished, and the runtime can go on later."""
+def _seconds_until_it_goes_on(run: Run, outage_seconds: float | None, cap: str | None, work: PaidWork) -> float | None:
+    """None unless a cap or an outage left the review unfinished, and the runtime can go on later."""
+    if cap and run.can_go_on:
+        return work.runtime.continue_after_cap(work.request, cap)
     pause = work.runtime.continue_after(work.request)
     if outage_seconds is None or pause is None or not run.can_go_on:
         return None
@@ -137,11 +145,13 @@ def _follow_up(finished: Finished, asked: ReviewRequest, work: PaidWork) -> Foll
     if not finished.goes_on_after or not run:
         return None
     request = work.request
+    is_capped = finished.obstacle is not None and finished.obstacle.kind == "capped"
     continued = {
         "kind": "continued",
         "head": run.head,
         "comment": None,
-        "tries": request.tries + 1,
+        "tries": 0 if is_capped else request.tries + 1,
+        "days_waited": request.days_waited + 1 if is_capped else request.days_waited,
         "mode": finished.goes_on_as,
         "focus": asked.focus,
         "spent_usd": request.spent_usd + run.cost_usd,

@@ -96,7 +96,7 @@ def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Chan
     earlier = {finding.number for finding in state.findings}
     admitted: list[set[int]] = [set() for _ in conversations]  # the numbers of each conversation's new findings
     for report, conversation in ranked:
-        twin = next((known for known in state.findings if _is_same_defect(report, known)), None)
+        twin = next((known for known in state.findings if is_same_defect(report, known)), None)
         if twin and not _outgrows(report, twin):
             state = state.with_finding(_reported_again(twin, report, change.head))
             continue
@@ -109,7 +109,7 @@ def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Chan
     return state
 
 
-def _is_same_defect(report: Finding, known: Finding) -> bool:
+def is_same_defect(report: Finding, known: Finding) -> bool:
     """The verifier says so, or the words are the same. Words alone never hide a report behind a closed finding."""
     if report.same_as == known.id:
         return True

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bot.agent import Event, Outcome, Replying, Result, ToolResult, TurnUsage
+from bot.review.fates import Report
 from bot.review.findings.finding import Finding
 from bot.review.planning.costs import expected_usd, headroom_usd
 from bot.review.planning.parts import LARGEST_HUNK, Part
@@ -32,6 +33,7 @@ class PartResult:
     refuted: list[Finding] = field(default_factory=list)
     pre_existing: list[Finding] = field(default_factory=list)
     guide: list[Step] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)  # All that its finder reported, whatever became of it.
 
 
 # Reviews one part, and passes each event of its finder's conversation to the given function.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from bot.agent import Event, Outcome, Result
 from bot.code.diff import Hunk, as_ranges, show
+from bot.review.fates import Report
 from bot.review.findings.finding import Finding
 from bot.review.planning.parts import Part
 from bot.review.planning.plan import Plan
@@ -38,6 +39,7 @@ class Found:
     result: Result
     reports: list[Finding]
     guide: list[Step]
+    set_aside: list[Report]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +76,7 @@ class Finder:
         result = self.reviewer.converse(conversation)
         if findings.loss and result.outcome == Outcome.DONE:  # the part must not pass for reviewed
             result = replace(result, outcome=Outcome.FAILED, reason=findings.loss)
-        return Found(result, list(findings.reports.values()), guide.steps)
+        return Found(result, list(findings.reports.values()), guide.steps, findings.set_aside)
 
     def _task(self, part: Part, shown: Shown) -> str:
         by_path = defaultdict(list)

@@ -10,6 +10,7 @@ from bot.agent import Event, Tool, ToolError, ToolOutput, ToolResult
 from bot.code.diff import digest
 from bot.code.source import Side
 from bot.masking import one_line, printable
+from bot.review.fates import Report
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import (
     MAX_DETAIL,
@@ -72,6 +73,7 @@ class FindingRecorder:
         self._mask = mask
         self._this_turn: dict[str, Finding] = {}  # a turn's events come only after all of its tools have run
         self.reports: dict[str, Finding] = {}  # by id
+        self.set_aside: list[Report] = []  # those that were replaced, or refused as repeats
         self.loss = ""  # why a finding was lost
 
     @property
@@ -85,8 +87,11 @@ class FindingRecorder:
         self._this_turn.clear()
         if "finding" in event.note:
             report = Finding.model_validate(event.note["finding"])
-            self.reports.pop(event.note.get("replaces", ""), None)
+            if replaced := self.reports.pop(event.note.get("replaces", ""), None):
+                self.set_aside.append(Report(reported=replaced, fate="replaced"))
             self.reports[_id_of(report)] = report
+        if "repeat" in event.note:
+            self.set_aside.append(Report.model_validate(event.note["repeat"]))
         if "lost" in event.note:
             self.loss = f"a finding could not be recorded ({event.note['lost']}); Checkrein's log has the details"
 
@@ -116,7 +121,9 @@ class FindingRecorder:
         )
         for known in self._known:
             if lifecycle.repeats(finding, known):
-                return ToolOutput(f"Not recorded: {known.id} ({known.status}) already covers these lines. Go on.")
+                refusal = f"Not recorded: {known.id} ({known.status}) already covers these lines. Go on."
+                repeat = Report(reported=finding, fate="repeat", finding=known.id)
+                return ToolOutput(refusal, {"repeat": repeat.model_dump(exclude_defaults=True)})
         finding = self._with_suggestion(finding, given, whole_file)
         id_ = _id_of(finding)
         self._this_turn[id_] = finding

@@ -1,0 +1,93 @@
+"""Why a request did less than it was meant to, and what mends that. The operator reads these on the dashboard."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from bot.agent import Outcome, Result
+from bot.pulls.runtime import SERVER_CAPS
+from bot.review.limits import Limits
+from bot.review.report import Review
+
+ObstacleKind = Literal[
+    "failed",
+    "capped",  # by a cap that all of a server's jobs share
+    "cut_short",  # by anything else
+    "skipped",
+    "ignored",  # a command
+    "unanswered",  # a question, or a reply in a thread
+    "deferred",  # the job waits, and goes on by itself
+]
+THEN_RETRY = "Then run `checkrein retry`, or comment `/review`."
+RUN_THE_DOCTOR = "Run `checkrein doctor`, and mend what it names."
+_REMEDIES = {
+    Outcome.FAILED: RUN_THE_DOCTOR,
+    Outcome.UNAVAILABLE: "Wait until the model's provider answers again.",
+    Outcome.BUDGET: "Raise that limit, if it is too low.",
+    Outcome.MAX_TURNS: "Raise that limit, if it is too low.",
+    Outcome.TIME: "Raise that limit, if it is too low.",
+}
+
+
+class Obstacle(BaseModel):
+    """Checkpoints and the server's jobs store it. Its texts may hold `code`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: ObstacleKind
+    cause: str
+    remedy: str
+
+
+NO_WRITE_ACCESS = Obstacle(
+    kind="ignored",
+    cause="its author has no write access to the repository",
+    remedy="Someone with write access can give the same command.",
+)
+JOINED = Obstacle(
+    kind="ignored",
+    cause="a review of this commit was waiting or running when it was written, and that review answered it",
+    remedy="If you want another review, give the command again.",
+)
+SUPERSEDED = Obstacle(
+    kind="cut_short",
+    cause="a newer commit was pushed while it ran",
+    remedy="None is needed. The newer commit's review takes over what this one found.",
+)
+
+
+def failure(cause: str) -> Obstacle:
+    return Obstacle(kind="failed", cause=cause, remedy=f"{RUN_THE_DOCTOR} {THEN_RETRY}")
+
+
+def met_cap(review: Review) -> str | None:
+    """The name of a server's cap that left a part of this review undone."""
+    names = [part.reason for part in review.parts if part.outcome == Outcome.BUDGET]
+    return next((name for name in names if name in SERVER_CAPS), None)
+
+
+def of_review(review: Review, limits: Limits) -> Obstacle | None:
+    """What left a part undone. A server's cap comes first and a fault next, since those hit other reviews too."""
+    if cap := met_cap(review):
+        remedy = "To go on now, raise it, restart the server, and run `checkrein retry`."
+        return Obstacle(kind="capped", cause=f"too little was left of `{cap}`", remedy=remedy)
+    unfinished = [part for part in review.parts if part.outcome != Outcome.DONE]
+    if not unfinished:
+        return None
+    part = max(unfinished, key=lambda each: each.outcome.is_fault)
+    cause = limits.explain(part.outcome, part.reason)
+    advice = _REMEDIES.get(part.outcome, "")
+    if part.outcome.is_fault:
+        return Obstacle(kind="failed", cause=cause, remedy=f"{advice} {THEN_RETRY}")
+    return Obstacle(kind="cut_short", cause=cause, remedy=f"{advice} `/review` goes on with what is left.".lstrip())
+
+
+def no_answer(result: Result, limits: Limits) -> Obstacle:
+    cause = limits.explain(result.outcome, result.reason) or "the model gave no answer"
+    advice = _REMEDIES.get(result.outcome)
+    return Obstacle(kind="unanswered", cause=cause, remedy=f"{advice} Then ask again." if advice else "Ask again.")
+
+
+def unreadable_for_answer(error: Exception) -> Obstacle:
+    cause = f"the change could not be read: {error}"
+    return Obstacle(kind="unanswered", cause=cause, remedy=f"{RUN_THE_DOCTOR} Then ask again.")
