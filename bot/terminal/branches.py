@@ -1,6 +1,8 @@
 """Which branch a run belongs to, and how to tell it from an earlier branch of the same name."""
 
 import re
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +11,8 @@ from bot.code.diff import digest
 from bot.code.git import Git
 
 FOLDER = "checkrein"  # within .git
+KEPT_SECONDS = 30 * 24 * 3600  # after a deleted branch's last review
+_DETACHED = "detached"
 _HEADS = "refs/heads/"
 # Git never translates a reflog's messages.
 _CREATED = re.compile(r"branch: Created from |fetch.*: storing head$")
@@ -55,6 +59,20 @@ def branch_at(git: Git, head: str) -> Branch | None:
     return None
 
 
+def forget_deleted_branches(git: Git) -> None:
+    """Their files are kept for a while, since a branch that was only renamed still reads them."""
+    names = git("for-each-ref", "--format=%(refname:lstrip=2)", _HEADS, check=False).split("\n")
+    in_use = {_DETACHED, *map(digest, names)}
+    for file in _shared_folder(git).glob("*"):
+        with suppress(OSError):
+            if file.name.partition(".")[0] not in in_use and time.time() - file.stat().st_mtime > KEPT_SECONDS:
+                file.unlink()
+
+
+def _shared_folder(git: Git) -> Path:
+    return git.path("rev-parse", "--git-common-dir") / FOLDER
+
+
 def _named(git: Git, ref: str) -> Branch:
     """All worktrees share it. Its files are named by a hash, since a branch's name may be no fit name for a file."""
     log = _reflog(git, ref)
@@ -62,7 +80,7 @@ def _named(git: Git, ref: str) -> Branch:
     names = [ref.removeprefix(_HEADS), *(renamed[1] for renamed in renames if renamed)]
     has_its_start = log and _CREATED.match(log[-1].message)
     return Branch(
-        folder=git.path("rev-parse", "--git-common-dir") / FOLDER,
+        folder=_shared_folder(git),
         file_names=[digest(name) for name in names],
         birth=log[-1].id if has_its_start else "",
     )
@@ -72,7 +90,7 @@ def _detached(git: Git) -> Branch:
     switches = [entry for entry in _reflog(git, "HEAD") if entry.message.startswith(_SWITCHED)]
     return Branch(
         folder=git.path("rev-parse", "--git-dir") / FOLDER,
-        file_names=["detached"],
+        file_names=[_DETACHED],
         birth=switches[0].id if switches else "",
     )
 
@@ -83,6 +101,6 @@ def _reflog(git: Git, ref: str) -> list[_LogEntry]:
     entries = []
     for row in git.fields("log", *options, ref, "--", check=False):
         commit, selector, message = row.split(" ", 2)
-        time = selector.rpartition("@")[2]
-        entries.append(_LogEntry(digest(commit, time, message), message))
+        when = selector.rpartition("@")[2]
+        entries.append(_LogEntry(digest(commit, when, message), message))
     return entries

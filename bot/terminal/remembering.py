@@ -13,6 +13,7 @@ from bot.review.findings import lifecycle
 from bot.review.state import Coverage, Run, State
 from bot.terminal import snapshots
 from bot.terminal.bearing import Sorted, is_on_changed_code, sort_findings
+from bot.terminal.branches import forget_deleted_branches
 from bot.terminal.checkout import Checkout, LocalWork
 from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
 
@@ -128,6 +129,7 @@ class BranchMemory:
         try:
             self._files.write(memory)
             self._write_snapshots(memory.state)
+            forget_deleted_branches(self._checkout.git)
         except OSError as error:
             return [f"The next run may repeat this review, since .git/checkrein cannot be written: {error.strerror}."]
         return []

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -119,6 +120,18 @@ def test_a_reused_branch_name_starts_afresh(review, checkout, cli):
     checkout.git("branch", "-D", "topic")
     checkout.git("switch", "-c", "topic", "main")
     assert review()["open"] == FIRST
+
+
+def test_only_a_deleted_branchs_old_files_are_removed(review, checkout):
+    review()
+    deleted = stored(checkout, ".pack")
+    checkout.git("switch", "main")
+    review()
+    checkout.git("branch", "-D", "topic")
+    for file in deleted.parent.iterdir():
+        os.utime(file, (0, 0))
+    review()
+    assert stored(checkout, ".pack") != deleted
 
 
 def test_a_worktree_shares_a_branchs_memory_and_a_detached_head_has_its_own(review, checkout, cli, monkeypatch):
