@@ -12,10 +12,10 @@ from bot.review.config.rules import read_base_files
 from bot.review.findings import lifecycle
 from bot.review.state import Coverage, Run, State
 from bot.terminal import snapshots
-from bot.terminal.bearing import Sorted, is_on_changed_code, sort_findings
 from bot.terminal.branches import forget_deleted_branches
 from bot.terminal.checkout import Checkout, LocalWork
 from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
+from bot.terminal.relevance import Sorted, is_on_changed_code, sort_findings
 
 # These keys say whether a review runs, how far it gets, and what blocks. Any other may change what it finds.
 _KEYS_THAT_KEEP_COVERAGE = set(
