@@ -87,6 +87,7 @@ class Settings(BaseSettings):
     github_private_key: SecretStr | None = None
     github_private_key_path: UserPath | None = None
     github_webhook_secret: SecretStr | None = None
+    github_webhook_secret_previous: SecretStr | None = None
     github_token: SecretStr | None = None
     github_api_url: WebUrl = "https://api.github.com"
     github_server_url: WebUrl = "https://github.com"

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from bot.pulls import obstacles
 from bot.pulls.allowance import spent_so_far
 from bot.pulls.check_runs import read_check_runs
 from bot.pulls.checklist.markers import NewerState
@@ -74,6 +75,7 @@ def _give_up_review(snapshot: Snapshot, publisher: Publisher, runtime: Runtime, 
     # The crashes may have swallowed calls, which count at their worst case.
     run = run.replace(key=runtime.key, cost_usd=journal.spent(), cost_is_at_most=journal.spent() > 0)
     spent_usd = spent_so_far(state, journal.spent_on_pull() + journal.spent())
+    publisher.note_obstacle(obstacles.failure(reason))
     publisher.checks.start()
     return publisher.publish_run(state.replace(run=run, spent_usd=spent_usd), ReviewRequest())
 

@@ -19,6 +19,7 @@ ObstacleKind = Literal[
     "deferred",  # the job waits, and goes on by itself
 ]
 THEN_RETRY = "Then run `checkrein retry`, or comment `/review`."
+NOTHING_TO_DO = "None is needed, unless this lasts. `checkrein doctor` checks the connections."
 RUN_THE_DOCTOR = "Run `checkrein doctor`, and mend what it names."
 _REMEDIES = {
     Outcome.FAILED: RUN_THE_DOCTOR,
@@ -58,6 +59,11 @@ SUPERSEDED = Obstacle(
 
 def failure(cause: str) -> Obstacle:
     return Obstacle(kind="failed", cause=cause, remedy=f"{RUN_THE_DOCTOR} {THEN_RETRY}")
+
+
+def waiting(met: Obstacle) -> Obstacle:
+    """For the job that will go on with a review, given what that review met."""
+    return Obstacle(kind="deferred", cause=met.cause, remedy=met.remedy if met.kind == "capped" else NOTHING_TO_DO)
 
 
 def met_cap(review: Review) -> str | None:

@@ -42,9 +42,15 @@ class Report(Record):
     def corrected(self) -> Finding:
         return lifecycle.after_first_verdict(self.reported, self.verdict)
 
+    @property
+    def corrected_fields(self) -> list[str]:
+        names = ("severity", "risk", "detail", "suggestion")
+        return [name for name in names if getattr(self.reported, name) != getattr(self.corrected, name)]
+
 
 REPORTS = Checkpoint("reports", TypeAdapter(list[Report]))
-# Fixed findings that a revert sent to the verifier: their own ids, by the ids that they had there.
+REVERTS = "reverted"  # starts the names of the conversations on fixed findings whose fix was taken back
+# Those findings' own ids, by the ids that they had there.
 REVERTED = Checkpoint("reverted-ids", TypeAdapter(dict[str, str]))
 
 

@@ -8,7 +8,7 @@ from bot.agent import Outcome
 from bot.code.source import SourceError
 from bot.concurrency import parallel_map
 from bot.review.claims import batches_of, batches_of_claims
-from bot.review.fates import REVERTED, Fate, Report
+from bot.review.fates import REVERTED, REVERTS, Fate, Report
 from bot.review.findings import lifecycle, old_defects
 from bot.review.findings.finding import Finding, Verdict, worst_first
 from bot.review.findings.impact import could_affect, fix_may_be_reverted, is_edited_beside
@@ -97,7 +97,7 @@ def recheck_fixed(state: State, plan: Plan, verifier: Verifier) -> State:
     change = plan.change
     waiting = [finding for finding in state.findings if plan.scope.hunks or finding.recheck_due]
     reverted = [finding for finding in waiting if fix_may_be_reverted(finding, change)]
-    conversations = batches_of_claims("reverted", reverted, [], verifier.reviewer.journal)
+    conversations = batches_of_claims(REVERTS, reverted, [], verifier.reviewer.journal)
     verdicts = [(claim, verdict) for _, claim, verdict in _verdicts(conversations, verifier)]
     if verdicts:
         verifier.reviewer.journal.keep(REVERTED, {claim.id: claim.finding.id for claim, _ in verdicts})

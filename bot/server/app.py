@@ -47,7 +47,7 @@ def create_app(settings: Settings) -> Flask:
     app.register_blueprint(webhook_routes(credentials, jobs, worker))
     app.register_blueprint(asset_routes())
     app.register_blueprint(Setup(credentials, worker).routes())
-    app.register_blueprint(Dashboard(credentials, database).routes())
+    app.register_blueprint(Dashboard(credentials, jobs).routes())
     app.register_blueprint(_health_routes(database))
     return app
 

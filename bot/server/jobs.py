@@ -8,12 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
-from bot.pulls import gate
+from bot.pulls import obstacles
 from bot.pulls.handled import Ending, Handled
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.request import Request
-from bot.review.state import State
 from bot.server.database import CLIENT_CONNECTIONS, Database
-from bot.server.tables import findings, jobs
+from bot.server.endings import ending_columns, obstacle_columns, record_findings
+from bot.server.tables import jobs, repos
 
 APPLICATION = "checkrein"
 # The main queue is partitioned by repository: DBOS serves partitions in random order, so none can starve the others.
@@ -56,9 +57,22 @@ class Jobs:
     def add(self, delivery: str, request: Request, delay: float = 0) -> bool:
         """False if this delivery has been stored before, and its job did not fail."""
         with self.database.write() as connection:
-            return self._add(connection, delivery, request, delay)
+            if not self._add(connection, delivery, request, delay):
+                return False
+            repo = {"name": request.repo, "installation": request.installation}
+            insert = self.database.insert(repos).values(id=request.repo_id, **repo)
+            connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=repo))
+        return True
 
-    def _add(self, connection: sa.Connection, delivery: str, request: Request, delay: float) -> bool:
+    def _add(
+        self,
+        connection: sa.Connection,
+        delivery: str,
+        request: Request,
+        delay: float,
+        *,
+        obstacle: Obstacle | None = None,
+    ) -> bool:
         now = time.time()
         key = uuid.uuid4().hex
         row = request.model_dump(include={"kind", "repo", "repo_id", "number", "head", "title"}) | {
@@ -69,6 +83,7 @@ class Jobs:
             "created_at": now,
             "due_at": now + delay,
             "request": request.model_dump_json(exclude_defaults=True),
+            **obstacle_columns(obstacle),
         }
         id_ = connection.scalar(self._insert, row)
         if not id_ and _release_if_failed(connection, delivery):
@@ -135,10 +150,10 @@ class Jobs:
         )
         return bool(row.number and connection.execute(others.limit(1)).first())
 
-    def defer(self, job: Job, seconds: float) -> None:
+    def defer(self, job: Job, seconds: float, obstacle: Obstacle) -> None:
         with self.database.write(JOBS_LOCK) as connection:
             later = {"state": "waiting", "deferrals": job.deferrals + 1, "due_at": time.time() + seconds}
-            self._queue_again(connection, _owned(job), seconds, **later)
+            self._queue_again(connection, _owned(job), seconds, **later, **obstacle_columns(obstacle))
 
     def put_back(self, job: Job) -> None:
         """Another worker goes on with it. That counts as neither a crash nor a deferral."""
@@ -147,34 +162,20 @@ class Jobs:
 
     def finish(self, job: Job, handled: Handled) -> None:
         request = job.request
-        status = None if handled.ending is Ending.NO_REVIEW_DUE else gate.status_of_request(handled)
-        outcome = {
-            "state": "failed" if status == "failed" else "done",
-            "status": status,
-            "finished_at": time.time(),
-            "owner": None,
-            "findings": len(handled.state.open_findings) if handled.state else 0,
-        }
         with self.database.write(JOBS_LOCK) as connection:
-            if not connection.execute(jobs.update().where(_owned(job)).values(outcome)).rowcount:
+            ending = jobs.update().where(_owned(job)).values(ending_columns(request, handled))
+            if not connection.execute(ending).rowcount:
                 return
             if handled.state:
-                self._record_findings(connection, request, handled.state)
-            if handled.follow_up:
-                self._add(connection, f"{job.key}.next", handled.follow_up.request, handled.follow_up.delay)
+                record_findings(self.database, connection, request, handled.state)
+            if handled.ending is Ending.REVIEWED:
+                _end_waiting_continuations(connection, request)
+            if follow_up := handled.follow_up:
+                obstacle = obstacles.waiting(handled.obstacle) if handled.obstacle else None
+                self._add(
+                    connection, follow_up_delivery(job.key), follow_up.request, follow_up.delay, obstacle=obstacle
+                )
             self._wake_parked(connection, _same_pull(request.repo_id, request.number))
-
-    def _record_findings(self, connection: sa.Connection, request: Request, state: State) -> None:
-        pull = {"repo_id": request.repo_id, "number": request.number}
-        rows = [
-            pull | {"finding": finding.number, "severity": finding.severity, "status": finding.status}
-            for finding in state.findings
-            if finding.announced
-        ]
-        if rows:
-            insert = self.database.insert(findings)
-            latest = {"severity": insert.excluded.severity, "status": insert.excluded.status}
-            connection.execute(insert.on_conflict_do_update(index_elements=findings.primary_key, set_=latest), rows)
 
     def _wake_parked(self, connection: sa.Connection, among: sa.ColumnElement[bool]) -> None:
         parked = jobs.select().where(among, _unfinished, jobs.c.state == "parked").order_by(jobs.c.id)
@@ -209,10 +210,22 @@ class Jobs:
                 self._queue_again(connection, (jobs.c.workflow == workflow) & (jobs.c.state != "parked"))
 
 
+def follow_up_delivery(key: str) -> str:
+    """Stands for GitHub's id in a job that the job with this key has added."""
+    return f"{key}.next"
+
+
 def _release_if_failed(connection: sa.Connection, delivery: str) -> bool:
     """GitHub keeps a delivery's id when it is sent again, and a job that failed deserves that second chance."""
     has_failed = (jobs.c.delivery == delivery) & (jobs.c.state == "failed")
     return bool(connection.execute(jobs.update().where(has_failed).values(delivery=None)).rowcount)
+
+
+def _end_waiting_continuations(connection: sa.Connection, request: Request) -> None:
+    """A review has done their work, or brings a continuation of its own. Two would each spend a budget."""
+    is_waiting = (jobs.c.kind == "continued") & _unfinished & jobs.c.started_at.is_(None)
+    ending = obstacle_columns(None) | {"state": "done", "finished_at": time.time()}
+    connection.execute(jobs.update().where(_same_pull(request.repo_id, request.number), is_waiting).values(ending))
 
 
 def _same_pull(repo_id: int, number: int) -> sa.ColumnElement[bool]:

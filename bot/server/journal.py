@@ -128,9 +128,11 @@ class StoredJournal(Journal):
             connection.execute(this_job.values(status="reviewing"))
         elif key == BEGUN.key:
             request = self._job.request
-            connection.execute(this_job.values(head=BEGUN.shape.validate_python(value).head))
+            begun = BEGUN.shape.validate_python(value)
+            connection.execute(this_job.values(head=begun.head, author=begun.author))
+            # The repository is there already, unless a server of the first release stored the job.
             repo = self._database.insert(repos).values(id=request.repo_id, name=request.repo)
-            connection.execute(repo.on_conflict_do_update(index_elements=["id"], set_={"name": request.repo}))
+            connection.execute(repo.on_conflict_do_nothing())
 
     def spent(self) -> float:
         return float(sum(call.cost_usd for call in self._past))

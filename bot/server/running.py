@@ -7,6 +7,7 @@ from dataclasses import replace
 from bot.github.api import Api
 from bot.github.app.auth import InstallationToken
 from bot.github.forge import GitHubForge
+from bot.pulls import obstacles
 from bot.pulls.checkpoints import POSTED, Posted
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.failures import give_up, report_unreadable
@@ -14,10 +15,12 @@ from bot.pulls.forge import Forge, ForgeError
 from bot.pulls.gate import status_of_request
 from bot.pulls.handle import handle
 from bot.pulls.handled import Ending, Handled
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.permissions import Maintainers, may_command
 from bot.pulls.request import Request
 from bot.pulls.runtime import News, ServerRuntime
 from bot.pulls.work.reviewing import reason_for
+from bot.server.cap_warnings import warn_of_high_caps
 from bot.server.credentials import Services
 from bot.server.drain import Drain, Draining
 from bot.server.jobs import Job, Jobs
@@ -51,18 +54,24 @@ def run(job: Job, jobs: Jobs, services: Services, drain: Drain) -> None:
         handled = Handled(Ending.FAILED, str(error))
     except Exception as error:  # a job's edge
         log.exception("the job failed")
-        handled = Handled(Ending.FAILED, type(error).__name__)
+        handled = Handled(
+            Ending.FAILED, f"Checkrein itself failed ({type(error).__name__}), and its log has the details"
+        )
+    if handled.ending is Ending.FAILED and not handled.obstacle:
+        handled = replace(handled, obstacle=obstacles.failure(services.mask(handled.reason)))
     if handled.posts or handled.reason:
-        journal.keep(POSTED, Posted(posts=handled.posts, reason=handled.reason))
+        journal.keep(POSTED, Posted(posts=handled.posts, reason=handled.reason, obstacle=handled.obstacle))
     jobs.finish(job, handled)
     log.info("%s: %s, $%.4f", job.request.kind, handled.reason or status_of_request(handled), handled.cost_usd)
+    if handled.cost_usd:
+        warn_of_high_caps(jobs.database, services.settings)
 
 
 def _defer(job: Job, jobs: Jobs, error: ForgeError) -> None:
     pause = DEFERRALS[job.deferrals] if job.deferrals < len(DEFERRALS) else 3600
     seconds = max(pause, error.retry_after or 0)
     log.warning("%s; trying again in %d s", error, seconds)
-    jobs.defer(job, seconds)
+    jobs.defer(job, seconds, Obstacle(kind="deferred", cause=str(error), remedy=obstacles.NOTHING_TO_DO))
 
 
 def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) -> Handled:

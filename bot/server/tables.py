@@ -1,6 +1,6 @@
 """The database's tables. A change here needs a migration. Times are seconds since the epoch."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 
 metadata = MetaData()
 RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -33,6 +33,11 @@ jobs = Table(
     Column("turns", Integer, nullable=False, default=0),
     Column("title", Text, nullable=False),
     Column("request", Text),  # JSON; deleted after CHECKREIN_TRACE_DAYS
+    Column("author", Text),  # of the pull request; known once paid work has begun
+    Column("obstacle", Text),  # the kind of `Obstacle` that it met, with the next two
+    Column("cause", Text),
+    Column("remedy", Text),
+    Column("has_posted", Boolean, nullable=False, server_default=false()),
     Index("checkrein_jobs_by_pull", "repo_id", "number", "id"),
     Index("checkrein_jobs_by_end", "finished_at"),
     Index("checkrein_jobs_by_status", "status", "id"),
@@ -69,7 +74,7 @@ calls = Table(
     Index("checkrein_calls_by_day", "day", "repo_id", "cost_usd", "reserved_usd"),
 )
 
-# What a job decided once: "begun", "start", "plan", "result", and at its end "posts". JSON; deleted with the trace.
+# What a job decided once: "begun", "start", "plan", "result" and others. JSON; deleted with the trace.
 checkpoints = Table(
     "checkrein_checkpoints",
     metadata,
@@ -87,10 +92,11 @@ findings = Table(
     Column("finding", Integer, primary_key=True),
     Column("severity", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Column("dismissed_by", Text),
     Index("checkrein_findings_by_outcome", "repo_id", "severity", "status"),
 )
 
-# Running sums of each repository's settled calls, so that no page has to add up the whole ledger.
+# Each repository that has sent an event, with running sums of its settled calls, so that no page adds up the ledger.
 repos = Table(
     "checkrein_repos",
     metadata,
@@ -101,6 +107,16 @@ repos = Table(
     Column("output_tokens", BigInteger, nullable=False, default=0),
     Column("cache_write_tokens", BigInteger, nullable=False, default=0),
     Column("cache_read_tokens", BigInteger, nullable=False, default=0),
+    Column("installation", BigInteger),  # of the App, as the newest event named it
+)
+
+# The caps of which the log has warned.
+cap_warnings = Table(
+    "checkrein_cap_warnings",
+    metadata,
+    Column("cap", Text, primary_key=True),  # the name of its setting
+    Column("repo_id", BigInteger, primary_key=True),  # 0 for a cap on all repositories together
+    Column("since", Text, primary_key=True),  # the first day of its period
 )
 
 # Each worker's last heartbeat.

@@ -38,8 +38,12 @@ def webhook_routes(credentials: Credentials, jobs: Jobs, worker: Worker) -> Blue
         secret = services.settings.github_webhook_secret if services else None
         if not services or not secret:
             return "This server has no GitHub App yet, so no signature can be right.\n", 401
-        if not is_signed(body, secret.get_secret_value(), request.headers.get("X-Hub-Signature-256", "")):
-            return "The signature does not match GITHUB_WEBHOOK_SECRET.\n", 401
+        signature = request.headers.get("X-Hub-Signature-256", "")
+        if not is_signed(body, secret.get_secret_value(), signature):
+            previous = services.settings.github_webhook_secret_previous
+            if not previous or not is_signed(body, previous.get_secret_value(), signature):
+                return "The signature does not match GITHUB_WEBHOOK_SECRET.\n", 401
+            log.info("a delivery is signed with GITHUB_WEBHOOK_SECRET_PREVIOUS")
         try:
             payload = _payload_of(body)
         except (ValueError, KeyError, RecursionError):

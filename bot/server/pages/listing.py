@@ -8,16 +8,27 @@ from pydantic import BaseModel, Field
 
 from bot.review.state import Status
 from bot.server.database import Database
-from bot.server.tables import jobs
+from bot.server.endings import MENTIONED
+from bot.server.pages.search import search_for
+from bot.server.tables import findings, jobs
 
 PAGE_SIZE = 20
 QUEUE_SHOWN = 8
+LONGEST_SEARCH = 500
 LARGEST_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 StatusFilter = Literal["reviewing", Status, "other"]  # "other" chooses the jobs that reviewed nothing.
 STATUS_FILTERS: tuple[str, ...] = get_args(StatusFilter)
 # A request holds a comment's whole text, which no list shows.
 COLUMNS = [column for column in jobs.c if column.name != "request"]
+_open_now = sa.select(sa.func.count()).where(
+    findings.c.repo_id == jobs.c.repo_id, findings.c.number == jobs.c.number, findings.c.status == "open"
+)
+LISTED_COLUMNS = [*COLUMNS, _open_now.scalar_subquery().label("open_now")]
+IS_FOR_US = (jobs.c.kind != MENTIONED) | jobs.c.has_posted | (jobs.c.cost_usd > 0) | jobs.c.status.is_not(None)
+# A review, a paid job such as the answer to a question, or one that something stood in the way of.
+_reviewed_or_paid = sa.func.coalesce(jobs.c.status, sa.case((jobs.c.cost_usd > 0, "paid")))
+IS_NOTABLE = sa.func.coalesce(_reviewed_or_paid, sa.func.nullif(jobs.c.obstacle, "deferred")).is_not(None)
 
 
 class Selection(BaseModel):
@@ -25,8 +36,10 @@ class Selection(BaseModel):
 
     repo: Id | None = None
     status: StatusFilter | None = None
+    q: str = Field("", max_length=LONGEST_SEARCH)
     before: Id | None = None
     after: Id | None = None
+    queued: Id | None = None  # how many reviews the retry button has just queued
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,10 @@ class Queue:
 
 def page_of(database: Database, selection: Selection) -> Page:
     """One page of the chosen jobs, newest first."""
-    chosen = sa.select(*COLUMNS).where(_has_status(selection.status))
+    search = search_for(selection.q)
+    chosen = sa.select(*LISTED_COLUMNS).where(IS_FOR_US, search.condition)
+    if selection.status or not search.names_a_pull:  # For one pull request, every event may be the one looked for.
+        chosen = chosen.where(_has_status(selection.status))
     if selection.repo is not None:
         chosen = chosen.where(jobs.c.repo_id == selection.repo)
 
@@ -72,8 +88,7 @@ def page_of(database: Database, selection: Selection) -> Page:
 
 def _has_status(status: str | None) -> sa.ColumnElement[bool]:
     if status is None:
-        # With no filter, a job is listed if it has a status or cost money, as the answer to a question does.
-        return sa.func.coalesce(jobs.c.status, sa.case((jobs.c.cost_usd > 0, "paid"))).is_not(None)
+        return IS_NOTABLE
     if status == "other":
         return jobs.c.status.is_(None)
     return jobs.c.status == status
@@ -90,7 +105,7 @@ def queue_depths(database: Database) -> dict[str, int]:
 
 def queue_of(database: Database) -> Queue:
     depths = queue_depths(database)
-    unfinished = sa.select(*COLUMNS).where(jobs.c.finished_at.is_(None))
+    unfinished = sa.select(*COLUMNS).where(jobs.c.finished_at.is_(None), IS_FOR_US)
     running_first = unfinished.order_by(jobs.c.state != "running", jobs.c.due_at)
     return Queue(
         running=depths["running"],

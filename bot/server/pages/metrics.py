@@ -9,10 +9,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from bot.review.state import Status
+from bot.server.cap_warnings import cap_uses
 from bot.server.database import Database
 from bot.server.pages.listing import queue_depths
-from bot.server.pages.spend import today
-from bot.server.tables import calls, jobs, repos
+from bot.server.pages.spend import spend_of
+from bot.server.tables import jobs, repos
 from bot.settings import Settings
 
 BUCKET_SECONDS = (10, 30, 60, 120, 300, 600, 1800)
@@ -30,7 +31,8 @@ class Metrics(Collector):
         yield _review_counts(reviews)
         yield _review_durations(reviews)
         yield from self._all_time_spend()
-        yield from self._todays_spend()
+        yield from self._recent_spend()
+        yield from self._caps()
         yield self._queue_depths()
 
     def _reviews_by_status(self) -> list[sa.Row[Any]]:
@@ -51,10 +53,22 @@ class Metrics(Collector):
             tokens.add_metric([kind], float(getattr(sums, kind) or 0))
         yield tokens
 
-    def _todays_spend(self) -> Iterator[Metric]:
-        usd = self.database.read_value(sa.select(sa.func.sum(calls.c.cost_usd)).where(calls.c.day == str(today())))
-        yield GaugeMetricFamily("checkrein_today_cost_usd", "Dollars spent in this UTC day.", usd or 0)
+    def _recent_spend(self) -> Iterator[Metric]:
+        spend = spend_of(self.database)
+        yield GaugeMetricFamily("checkrein_today_cost_usd", "Dollars spent in this UTC day.", spend.today_usd)
         yield GaugeMetricFamily("checkrein_daily_budget_usd", "The daily cap.", self.settings.max_daily_budget_usd)
+        yield GaugeMetricFamily("checkrein_month_cost_usd", "Dollars spent in this UTC month.", spend.month_usd)
+        yield GaugeMetricFamily("checkrein_month_forecast_usd", "What the month is likely to cost.", spend.forecast_usd)
+
+    def _caps(self) -> Iterator[Metric]:
+        labels = ["cap", "repository"]
+        shares = GaugeMetricFamily("checkrein_cap_used_ratio", "The share of a cap that is spent.", labels=labels)
+        warnings = GaugeMetricFamily("checkrein_cap_warning", "1 once 80% of a cap is spent.", labels=labels)
+        for use in cap_uses(self.database, self.settings):
+            shares.add_metric([use.period, use.repo], use.share)
+            warnings.add_metric([use.period, use.repo], int(use.is_high))
+        yield shares
+        yield warnings
 
     def _queue_depths(self) -> Metric:
         depths = GaugeMetricFamily("checkrein_queue_depth", "Jobs that have not ended.", labels=["state"])

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import ValidationError
 
 from bot.pulls.checkpoints import FINISHED, POSTED, STARTED, Posted
 from bot.pulls.handled import Post
 from bot.pulls.pull import Comment
-from bot.review.findings.finding import Finding, worst_first
-from bot.review.journal import Checkpoint, Value
+from bot.review.fates import REPORTS, REVERTED, REVERTS, Report
+from bot.review.findings.finding import Finding, rank_of, worst_first
 from bot.review.planning.plan import PARTS, StoredPart
 from bot.review.state import State
 from bot.server.database import Database
-from bot.server.pages.listing import COLUMNS
-from bot.server.tables import calls, checkpoints, jobs
+from bot.server.jobs import follow_up_delivery
+from bot.server.kept import checkpoints_of, read_checkpoint
+from bot.server.pages.listing import COLUMNS, IS_FOR_US, IS_NOTABLE, LISTED_COLUMNS
+from bot.server.tables import calls, checkpoints, findings, jobs
 
 SIBLINGS_SHOWN = 10
 
@@ -26,6 +27,9 @@ class JobRecord:
     plan: list[StoredPart] | None
     result: State | None
     known_before: set[int]  # the numbers of the findings that earlier reviews posted
+    findings_now: dict[int, sa.Row[Any]]  # what has become of the pull request's findings, by number
+    reports: list[Report]  # the first release did not record them
+    reverted_ids: dict[str, str]
     posts: list[Post]
     reason: str
     command: Comment | None
@@ -35,6 +39,29 @@ class JobRecord:
         """This review's own come first."""
         ranked = worst_first(self.result.findings if self.result else [])
         return sorted(ranked, key=lambda finding: finding.number in self.known_before)
+
+    @property
+    def not_raised(self) -> list[Report]:
+        """The reports that are neither a finding nor listed apart, worst first."""
+        others = [report for report in self.reports if report.fate not in ("raised", "reopened", "listed_apart")]
+        return sorted(others, key=lambda report: rank_of(report.corrected))
+
+    def report_behind(self, finding: Finding) -> Report | None:
+        """The report of this review that became this finding or old defect, or opened it again."""
+        for report in self.reports:
+            if finding.number and report.fate in ("raised", "reopened") and report.finding == finding.id:
+                return report
+            if not finding.number and report.fate == "listed_apart" and report.reported.place == finding.place:
+                return report
+        return None
+
+    def finding_id(self, conversation: str, claim: str) -> str:
+        """The id on the pull request of what a verifier knew as `claim`, such as N1. Empty if it has none."""
+        if conversation.startswith(f"{REVERTS}-"):
+            return self.reverted_ids.get(claim, "")
+        return next(
+            (each.finding for each in self.reports if (each.conversation, each.claim) == (conversation, claim)), ""
+        )
 
 
 def find_job(database: Database, job_id: int) -> sa.Row[Any] | None:
@@ -47,36 +74,38 @@ def find_job(database: Database, job_id: int) -> sa.Row[Any] | None:
 
 
 def reviews_of_same_pull(database: Database, job: sa.Row[Any]) -> list[sa.Row[Any]]:
-    same_pull = sa.select(*COLUMNS).where(jobs.c.repo_id == job.repo_id, jobs.c.number == job.number)
-    others = same_pull.where(jobs.c.id != job.id, jobs.c.status.is_not(None) | (jobs.c.cost_usd > 0))
+    same_pull = sa.select(*LISTED_COLUMNS).where(jobs.c.repo_id == job.repo_id, jobs.c.number == job.number)
+    others = same_pull.where(jobs.c.id != job.id, IS_NOTABLE, IS_FOR_US)
     return database.read(others.order_by(jobs.c.id.desc()).limit(SIBLINGS_SHOWN)) if job.number else []
 
 
-def checkpoints_of(database: Database, job_id: int) -> dict[str, Any]:
-    rows = database.read(checkpoints.select().where(checkpoints.c.job_id == job_id))
-    return {row.key: json.loads(row.value) for row in rows}
+def continuation_of(database: Database, job: sa.Row[Any]) -> sa.Row[Any] | None:
+    """The job that this one left to go on with its review."""
+    query = sa.select(*COLUMNS).where(jobs.c.delivery == follow_up_delivery(job.key), jobs.c.kind == "continued")
+    return next(iter(database.read(query)), None)
 
 
 def record_of(database: Database, job_id: int) -> JobRecord:
     kept = checkpoints_of(database, job_id)
-    started = _read(STARTED, kept)
-    finished = _read(FINISHED, kept)
-    posted = _read(POSTED, kept) or Posted(posts=[])
+    started = read_checkpoint(STARTED, kept)
+    finished = read_checkpoint(FINISHED, kept)
+    posted = read_checkpoint(POSTED, kept) or Posted(posts=[])
     earlier_findings = started.state.findings if started else []
-    request = database.read(sa.select(jobs.c.request).where(jobs.c.id == job_id))[0].request
-    command = json.loads(request or "{}").get("comment")
+    (job,) = database.read(sa.select(jobs.c.request, jobs.c.repo_id, jobs.c.number).where(jobs.c.id == job_id))
+    command = json.loads(job.request or "{}").get("comment")
     return JobRecord(
-        plan=_read(PARTS, kept),
+        plan=read_checkpoint(PARTS, kept),
         result=finished.state if finished else None,
         known_before={finding.number for finding in earlier_findings if finding.announced},
+        findings_now=_findings_now(database, job),
+        reports=read_checkpoint(REPORTS, kept) or [],
+        reverted_ids=read_checkpoint(REVERTED, kept) or {},
         posts=posted.posts,
         reason=posted.reason,
         command=Comment.model_validate(command) if command else None,
     )
 
 
-def _read(checkpoint: Checkpoint[Value], kept: dict[str, Any]) -> Value | None:
-    try:
-        return checkpoint.parse(kept.get(checkpoint.key))
-    except ValidationError:  # a later release wrote it; the conversations can still be shown
-        return None
+def _findings_now(database: Database, job: sa.Row[Any]) -> dict[int, sa.Row[Any]]:
+    rows = database.read(findings.select().where(findings.c.repo_id == job.repo_id, findings.c.number == job.number))
+    return {row.finding: row for row in rows}

@@ -32,7 +32,9 @@ class Templates:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._environment.filters.update(FILTERS, url_path=self._url_path)
+        self._environment.filters.update(
+            FILTERS, url_path=self._url_path, code_spans=self._code_spans, sentence=self._sentence
+        )
         self._environment.globals.update(url_for=url_for, version=__version__, now=time.time)
 
     def page(self, name: str, http_status: int = 200, /, **values: Any) -> Response:
@@ -48,6 +50,16 @@ class Templates:
         if isinstance(value, str) and not is_markup:
             return printable(self._mask(value))
         return value
+
+    def _code_spans(self, text: str) -> list[str]:
+        """Text and `code` by turns. It is masked first, because a secret may hold a backtick."""
+        masked = self._mask(text)
+        return [masked] if masked.count("`") % 2 else masked.split("`")
+
+    def _sentence(self, text: str) -> str:
+        """With a capital and a full stop. It is masked first, because the capital could disguise a secret."""
+        masked = self._mask(text).rstrip(".")
+        return f"{masked[:1].upper()}{masked[1:]}."
 
     def _url_path(self, path: str) -> str:
         """The path is masked first, because the mask would not recognise a key once it is quoted."""

@@ -1,15 +1,20 @@
 """What was spent, by day and by repository. Each figure comes from an index or from a running sum."""
 
+import calendar
+import itertools
 import math
+import statistics
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 
 import sqlalchemy as sa
 
+from bot.server.cap_warnings import today
 from bot.server.database import Database
 from bot.server.tables import calls, repos
 
 CHART_DAYS = 30
+FORECAST_DAYS = 7  # A whole week holds as many quiet days as any other.
 _SETTLED_USD = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
 
 
@@ -32,16 +37,27 @@ class Spend:
         return self.days[max(self.days)]
 
     @property
+    def daily_usd(self) -> float:
+        """The average of the last whole days, without those before the first spending. On the first day, today's."""
+        whole_days = list(self.days.values())[:-1]
+        in_use = list(itertools.dropwhile(lambda usd: not usd, whole_days))
+        return statistics.fmean(in_use[-FORECAST_DAYS:] or [self.today_usd])
+
+    @property
+    def forecast_usd(self) -> float:
+        """What the month comes to, if today and each day after it cost at least that average."""
+        day = max(self.days)
+        _, days_in_month = calendar.monthrange(day.year, day.month)
+        rest_of_today = max(0, self.daily_usd - self.today_usd)
+        return self.month_usd + rest_of_today + self.daily_usd * (days_in_month - day.day)
+
+    @property
     def chart_top(self) -> float:
         """The least round amount that no day exceeds, and whose half is round too."""
         highest = max(0.02, *self.days.values())
         power_of_ten = 10.0 ** math.floor(math.log10(highest))
         round_amounts = [step * power_of_ten for step in (1, 2, 4, 6, 8, 10)]
         return min(amount for amount in round_amounts if amount >= highest)
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 def spend_of(database: Database, repo_id: int | None = None) -> Spend:

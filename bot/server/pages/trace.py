@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from bot.masking import Masker
 from bot.server.database import Database
-from bot.server.pages.record import checkpoints_of
+from bot.server.kept import checkpoints_of
 from bot.server.tables import calls
 
 Json = dict[str, Any]

@@ -1,0 +1,100 @@
+"""Queues again the reviews that failed or met a server's cap, for `checkrein retry` and the dashboard's button.
+
+Only the database is read here. Each new job looks at its pull request afresh, and pays only if work is left.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from bot.pulls.checkpoints import FINISHED, STARTED
+from bot.pulls.request import Request
+from bot.server.database import Database
+from bot.server.jobs import Jobs
+from bot.server.kept import checkpoints_of, read_checkpoint
+from bot.server.tables import jobs, repos
+from bot.settings import Settings, SettingsError
+
+NEVER_REVIEWS = ("ticked", "replied", "closed")  # If a job of such a kind fails, no review has failed.
+NO_DATABASE = (
+    "no server has used this database: run this with the server's DATABASE_URL or CHECKREIN_DATA_DIR, "
+    "or in the folder that holds its .env"
+)
+
+
+@dataclass(frozen=True)
+class Retried:
+    """Pull requests, as in `acme/shop#12`."""
+
+    queued: list[str] = field(default_factory=list)
+    unreachable: list[str] = field(default_factory=list)  # The App's installation for their repository is not known.
+
+
+def due_for_retry(database: Database, settings: Settings) -> list[sa.Row[Any]]:
+    """The last review of each pull request, if it failed or met a cap, and no closing or retry has followed it."""
+    later = jobs.alias("later")
+    overtakes = _is_review(later) | later.c.kind.in_(["closed", "retried"])
+    is_overtaken = sa.exists().where(
+        later.c.repo_id == jobs.c.repo_id, later.c.number == jobs.c.number, later.c.id > jobs.c.id, overtakes
+    )
+    fell_short = jobs.c.status.in_(["failed", "partial"]) & (
+        (jobs.c.status == "failed") | (jobs.c.obstacle == "capped")
+    )
+    columns = (jobs.c.id, jobs.c.key, jobs.c.repo_id, jobs.c.number, jobs.c.head, jobs.c.title, jobs.c.cause)
+    query = sa.select(*columns, repos.c.name.label("repo"), repos.c.installation)
+    query = query.join_from(jobs, repos, repos.c.id == jobs.c.repo_id)
+    rows = database.read(
+        query.where(fell_short, _is_review(jobs), jobs.c.number > 0, ~is_overtaken).order_by(jobs.c.id)
+    )
+    return [row for row in rows if settings.allows_owner(row.repo.partition("/")[0])]
+
+
+def _is_review(table: sa.FromClause) -> sa.ColumnElement[bool]:
+    return table.c.status.is_not(None) & table.c.kind.not_in(NEVER_REVIEWS)
+
+
+def retry(queue: Jobs, settings: Settings) -> Retried:
+    retried = Retried()
+    for job in due_for_retry(queue.database, settings):
+        pull = f"{job.repo}#{job.number}"
+        if not job.installation:
+            retried.unreachable.append(pull)
+        # The delivery's id is unique, so of two who retry at the same moment only one adds the job.
+        elif queue.add(f"{job.key}.retry", _request_for(job, queue.database)):
+            retried.queued.append(pull)
+    return retried
+
+
+def retry_from_outside(settings: Settings) -> Retried:
+    """For a process that is not the server, which may be running or not. Raises `SettingsError`."""
+    database = Database(settings)
+    if database.revision() is None:
+        raise SettingsError(NO_DATABASE)
+    queue = Jobs(database)
+    try:
+        database.migrate()
+        return retry(queue, settings)
+    except sa.exc.SQLAlchemyError as error:
+        raise SettingsError(f"DATABASE_URL: the database failed ({type(error).__name__}). Try again") from None
+    finally:
+        queue.client.destroy()
+        database.engine.dispose()
+
+
+def _request_for(job: sa.Row[Any], database: Database) -> Request:
+    """It has the review's focus, unless the trace is deleted."""
+    kept = checkpoints_of(database, job.id)
+    started = read_checkpoint(STARTED, kept)
+    finished = read_checkpoint(FINISHED, kept)
+    return Request(
+        kind="retried",
+        repo=job.repo,
+        repo_id=job.repo_id,
+        installation=job.installation,
+        number=job.number,
+        head=job.head,
+        title=job.title,
+        mode=finished.goes_on_as if finished else "new",
+        focus=started.wish.focus if started else "",
+    )
