@@ -3,10 +3,12 @@ name: Review
 
 on:
   pull_request:
-    types: [opened, reopened, synchronize, ready_for_review, edited, unlabeled]
+    types: [opened, reopened, synchronize, ready_for_review, edited, labeled, unlabeled]
   merge_group:
   issue_comment:
     types: [created, edited]
+  pull_request_review:
+    types: [submitted]
   pull_request_review_comment:
     types: [created]
   workflow_dispatch:
@@ -24,11 +26,15 @@ jobs:
       github.event_name == 'merge_group'
       || github.event_name == 'workflow_dispatch'
       || (github.event_name == 'pull_request' && (github.event.action != 'edited' || github.event.changes.base))
-      || (github.event_name == 'issue_comment' && github.event.issue.pull_request && github.event.sender.type != 'Bot'
-          && ((github.event.action == 'created' && contains(github.event.comment.body, '/review'))
-              || (github.event.action == 'edited' && startsWith(github.event.comment.body, '<!-- checkrein:checklist'))))
-      || (github.event_name == 'pull_request_review_comment' && github.event.comment.in_reply_to_id
-          && github.event.sender.type != 'Bot' && github.event.pull_request.head.repo.full_name == github.repository)
+      || (github.event_name == 'issue_comment' && github.event.issue.pull_request
+          && ((github.event.action == 'created'
+               && (contains(github.event.comment.body, '/review') || contains(github.event.comment.body, '@github-actions')))
+              || (github.event.action == 'edited' && github.event.sender.type != 'Bot'
+                  && startsWith(github.event.comment.body, '<!-- checkrein:checklist'))))
+      || (github.event.pull_request.head.repo.full_name == github.repository
+          && (github.event.comment.in_reply_to_id
+              || contains(github.event.comment.body || github.event.review.body, '/review')
+              || contains(github.event.comment.body || github.event.review.body, '@github-actions')))
     runs-on: ubuntu-latest
     timeout-minutes: 40
     permissions:
@@ -36,6 +42,7 @@ jobs:
       issues: read
       pull-requests: write
       checks: write
+      statuses: read
     # One run at a time for a pull request. A run without secrets waits apart, so that it displaces none that could review.
     concurrency:
       group: >-

@@ -37,8 +37,10 @@ NEEDS = (
     Need("pull_request", None, "problem", "no review starts"),
     Need("issues", "read", "warning", "`/review` commands cannot be delivered, and linked issues are not read"),
     Need("issue_comment", None, "warning", "`/review` commands and ticks in the checklist go unnoticed"),
-    Need("pull_request_review_comment", None, "warning", "a reply to a finding gets no answer"),
+    Need("pull_request_review", None, "warning", "a command in a review's body goes unnoticed"),
+    Need("pull_request_review_comment", None, "warning", "a reply or a command in a thread gets no answer"),
     Need("pull_request_review_thread", None, "warning", "resolving a finding's thread is not acted on at once"),
+    Need("statuses", "read", "warning", "the model is not told of failing commit statuses"),
     Need("merge_queues", "read", "warning", "a merge queue's events cannot be delivered"),
     Need("merge_group", None, "warning", "a merge queue that requires the check waits for it in vain"),
 )

@@ -32,9 +32,10 @@ def _runtime() -> "ActionRuntime":
     from bot.cli.interrupts import abandon_on_signal
     from bot.cli.progress import Progress
     from bot.github.action import is_rerun
+    from bot.github.owner_policy import upper_layers_by_token
     from bot.logs import configure_logging
     from bot.pulls.runtime import ActionRuntime
-    from bot.review.from_settings import connect_model, default_config
+    from bot.review.from_settings import connect_model
     from bot.settings import load_settings
 
     settings = load_settings(is_server=False)
@@ -42,7 +43,7 @@ def _runtime() -> "ActionRuntime":
     configure_logging(mask, logging.WARNING)
     return ActionRuntime(
         settings=settings,
-        defaults=default_config(settings),
+        upper_layers=upper_layers_by_token(settings),
         mask=mask,
         model=cache(lambda: connect_model(settings)),
         is_retry=is_rerun(),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import re2
 from pathspec import GitIgnoreSpec
@@ -27,6 +28,12 @@ class Globs:
 
     def __contains__(self, path: str) -> bool:
         return bool(self.verdict(path))
+
+
+@lru_cache(maxsize=1024)
+def globs_for(patterns: tuple[str, ...]) -> Globs:
+    """For patterns that are asked about again and again."""
+    return Globs(patterns)
 
 
 def exactly(path: str) -> str:

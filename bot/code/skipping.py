@@ -24,6 +24,7 @@ class SkipReason(StrEnum):
     LFS_POINTER = "Git LFS pointer"
     NOTEBOOK_OUTPUTS = "only the notebook's outputs or metadata changed"
     IGNORED = "ignored by the config"
+    NOT_CHOSEN = "outside `only_paths`"
 
 
 _BY_NAME = {
@@ -72,13 +73,18 @@ class _Marks:
 
 
 class SkipRules:
-    def __init__(self, ignore: Sequence[str] = (), attributes: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, ignore: Sequence[str] = (), attributes: Mapping[str, str] | None = None, only: Sequence[str] = ()
+    ) -> None:
         """`attributes` holds the base branch's `.gitattributes` files by path."""
+        self._only = Globs(only) if only else None
         self._ignore = Globs(ignore)
         self._marks = _marks_deepest_first(attributes or {})
 
     def by_name(self, path: str) -> SkipReason | None:
         """The config decides first, then the nearest `.gitattributes`, and then the built-in names."""
+        if self._only and path not in self._only:
+            return SkipReason.NOT_CHOSEN
         is_ignored = self._ignore.verdict(path)
         if is_ignored is not None:
             return SkipReason.IGNORED if is_ignored else None

@@ -16,13 +16,13 @@ LIMIT_FLAGS = {"max_budget_usd": "--case-budget-usd", "max_turns": "--max-turns"
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     settings: Settings
-    config: Config
+    config: ConfigFile
     reads_own_config: bool  # each repository's, laid over `config`
     instructions: str
 
     def config_for(self, subject: Subject, source: Source) -> ConfigFile:
         """The config as it stood before the change, with the instructions that are being tried."""
-        file = config_at(source, subject.base, self.config) if self.reads_own_config else ConfigFile(self.config)
+        file = config_at(source, subject.base, self.config) if self.reads_own_config else self.config
         instructions = f"{file.config.instructions}\n\n{self.instructions}".strip()
         return replace(file, config=file.config.model_copy(update={"instructions": instructions}))
 

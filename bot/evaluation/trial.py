@@ -92,7 +92,7 @@ class Trial:
             __version__,
             self.model.id,
             self.setup.settings.model_dump_json(include=chosen),
-            self.setup.config.model_dump_json(),
+            self.setup.config.config.model_dump_json(),
             str(self.setup.reads_own_config),
             self.setup.instructions,
             *(file.read_text("utf-8") for file in prompts if file.name.endswith(".md")),

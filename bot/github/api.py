@@ -49,6 +49,10 @@ class Credential(ABC):
     def note_accepted(self, token: str) -> None:  # noqa: B027 - only a credential that makes new tokens cares
         """GitHub has served a request with this token."""
 
+    def lacks(self, permission: str) -> bool:
+        """Whether it is known, without asking, that GitHub would refuse what takes this permission."""
+        return False
+
     def lag_probe(self, status: int) -> str | None:
         """If a refusal with this status may only mean that the token is new: a path that it can read once it works."""
         return None

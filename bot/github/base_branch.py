@@ -9,14 +9,29 @@ from bot.pulls.pull import Pull
 from bot.review.config.file import MAX_CONFIG_BYTES
 from bot.review.config.keys import CONFIG_PATHS
 
-_BLOB = "{ ... on Blob { oid text byteSize } }"
+BLOB_FIELDS = "{ ... on Blob { oid text byteSize } }"
 _QUERY = f"""query($owner: String!, $name: String!, $tip: String!, $yml: String!, $yaml: String!) {{
     repository(owner: $owner, name: $name) {{
         tip: object(expression: $tip) {{ oid }}
-        yml: object(expression: $yml) {_BLOB}
-        yaml: object(expression: $yaml) {_BLOB}
+        yml: object(expression: $yml) {BLOB_FIELDS}
+        yaml: object(expression: $yaml) {BLOB_FIELDS}
     }}
 }}"""
+
+# Most pull requests are for the default branch, so the query for a pull request asks for these too.
+DEFAULT_BRANCH_FIELDS = f"""defaultBranchRef {{ name target {{ oid }} }}
+    yml: object(expression: "HEAD:{CONFIG_PATHS[0]}") {BLOB_FIELDS}
+    yaml: object(expression: "HEAD:{CONFIG_PATHS[1]}") {BLOB_FIELDS}"""
+
+
+def default_branch_in(repository: Json) -> dict[str, BaseBranch]:
+    """By its name. Empty if it takes another request to read it."""
+    branch = repository["defaultBranchRef"]
+    blobs = dict(zip(CONFIG_PATHS, (repository["yml"], repository["yaml"]), strict=True))
+    files = [StoredFile(path, blob["byteSize"], blob["text"]) for path, blob in blobs.items() if blob]
+    if not branch or not branch["target"] or any(file.text is None for file in files):
+        return {}
+    return {branch["name"]: BaseBranch(branch["target"]["oid"], files)}
 
 
 def read_base_branch(api: Api, pull: Pull) -> BaseBranch:
@@ -24,16 +39,16 @@ def read_base_branch(api: Api, pull: Pull) -> BaseBranch:
     if not found["tip"]:  # the branch is deleted
         found = _query(api, pull, pull.base)
     blobs = zip(CONFIG_PATHS, (found["yml"], found["yaml"]), strict=True)
-    files = [StoredFile(path, blob["byteSize"], _text_of(blob, api, pull)) for path, blob in blobs if blob]
+    files = [StoredFile(path, blob["byteSize"], text_of_blob(blob, api, pull.repo)) for path, blob in blobs if blob]
     return BaseBranch(found["tip"]["oid"] if found["tip"] else pull.base, files)
 
 
-def _text_of(blob: Json, api: Api, pull: Pull) -> str | None:
+def text_of_blob(blob: Json, api: Api, repo: str) -> str | None:
     """GitHub takes UTF-16 for binary and gives no text, so such a file costs a second request."""
     text: str | None = blob["text"]
     if text is not None or blob["byteSize"] > MAX_CONFIG_BYTES:
         return text
-    encoded = api.get(f"/repos/{pull.repo}/git/blobs/{blob['oid']}")["content"]
+    encoded = api.get(f"/repos/{repo}/git/blobs/{blob['oid']}")["content"]
     return text_of(base64.b64decode(encoded))
 
 

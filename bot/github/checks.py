@@ -1,15 +1,38 @@
-"""Reads and writes check runs. A run's tag travels in its `external_id`, as `number:key` or `number:key:status`."""
+"""Reads what CI says of a commit, and writes our check runs.
+
+A run's tag travels in its `external_id`, as `number:key` or `number:key:status`.
+"""
 
 from datetime import datetime
 
 from bot.github.api import Api, Json
-from bot.pulls.forge import CHECK_NAME, CheckReport, CheckRun, CheckTag
+from bot.pulls.forge import CHECK_NAME, Annotation, CheckReport, CheckRun, CheckTag, CommitStatus
 
 MOST_PAGES = 10
+MOST_PAGES_OF_ANNOTATIONS = 3
 
 
 def read_runs(api: Api, repo: str, commit: str) -> list[CheckRun]:
     return [_check_run(run) for run in _listed(api, repo, commit)]
+
+
+def read_annotations(api: Api, repo: str, run: CheckRun) -> list[Annotation]:
+    pages = api.pages(f"/repos/{repo}/check-runs/{run.id}/annotations", MOST_PAGES_OF_ANNOTATIONS)
+    return [
+        Annotation(note["path"], note["start_line"], note["annotation_level"] or "notice", note["message"] or "")
+        for page in pages
+        for note in page
+    ]
+
+
+def read_statuses(api: Api, repo: str, commit: str) -> list[CommitStatus]:
+    if api.credential.lacks("statuses"):
+        return []
+    statuses = api.get(f"/repos/{repo}/commits/{commit}/status", per_page=100)["statuses"]
+    return [
+        CommitStatus(status["context"], status["state"] in ("failure", "error"), status["description"] or "")
+        for status in statuses
+    ]
 
 
 def create_run(api: Api, repo: str, commit: str, *, tag: CheckTag, report: CheckReport) -> CheckRun:
@@ -63,4 +86,5 @@ def _check_run(run: Json) -> CheckRun:
         conclusion=run["conclusion"],
         title=output.get("title") or "",
         summary=output.get("summary") or "",
+        has_annotations=bool(output.get("annotations_count")),
     )

@@ -8,7 +8,7 @@ from bot.github.api import Json
 from bot.github.checks import tag_of
 from bot.pulls.checklist.boxes import edit_between
 from bot.pulls.checklist.markers import CHECKLIST_MARKER
-from bot.pulls.commands.parse import commands_in
+from bot.pulls.commands.parse import commands_in, starts_a_line_with_a_mention
 from bot.pulls.pull import ANY_MARKER, Comment
 from bot.pulls.request import Kind, Request
 from bot.usage import UsageProblem
@@ -21,6 +21,7 @@ _PULL_ACTIONS: dict[str, Kind] = {
     "synchronize": "pushed",
     "reopened": "reopened",
     "ready_for_review": "reopened",
+    "labeled": "labeled",
     "unlabeled": "unlabeled",
     "closed": "closed",
 }
@@ -74,25 +75,49 @@ def _issue_comment(payload: Json) -> Json | None:
     issue = payload["issue"]
     if "pull_request" not in issue:
         return None
-    if not _is_by_a_person(payload):
-        return _about(issue, "other")
     comment = payload["comment"]
-    body = well_formed(comment["body"] or "")
-    if payload["action"] == "edited":
+    if payload["action"] == "edited" and _is_by_a_person(payload):
+        body = well_formed(comment["body"] or "")
         earlier = ((payload.get("changes") or {}).get("body") or {}).get("from") or ""
         if any(text.lstrip().startswith(CHECKLIST_MARKER) for text in (body, earlier)):
             return _about(issue, "ticked") | {"box_edit": edit_between(comment["id"], earlier, body)}
-    if payload["action"] == "created" and not body.startswith(ANY_MARKER) and commands_in(body):
-        author = payload["sender"]["login"]
-        command = Comment(id=comment["id"], author=author, body=body, created_at=comment["created_at"])
-        return _about(issue, "command") | {"comment": command}
-    return _about(issue, "other")
+    if payload["action"] != "created":
+        return _about(issue, "other")
+    return _about_post(issue, _post(comment, payload, created_at=comment["created_at"]))
 
 
 def _review_comment(payload: Json) -> Json:
-    is_new = payload["action"] == "created" and _is_by_a_person(payload)
-    is_reply = is_new and payload["comment"].get("in_reply_to_id")
-    return _about(payload["pull_request"], "replied" if is_reply else "other")
+    if payload["action"] != "created":
+        return _about(payload["pull_request"], "other")
+    comment = payload["comment"]
+    thread_start = comment.get("in_reply_to_id") or comment["id"]
+    post = _post(comment, payload, created_at=comment["created_at"], kind="inline", thread_start=thread_start)
+    return _about_post(payload["pull_request"], post)
+
+
+def _review(payload: Json) -> Json:
+    if payload["action"] != "submitted":
+        return _about(payload["pull_request"], "other")
+    review = payload["review"]
+    post = _post(review, payload, created_at=review["submitted_at"], kind="review")
+    return _about_post(payload["pull_request"], post)
+
+
+def _post(post: Json, payload: Json, **fields: Any) -> Comment:
+    return Comment(id=post["id"], author=payload["sender"]["login"], body=well_formed(post["body"] or ""), **fields)
+
+
+def _about_post(pull: Json, post: Comment) -> Json:
+    """Whether its author is heard is decided later: a bot may be one of `trusted_bots`."""
+    if post.body.lstrip().startswith(ANY_MARKER):
+        return _about(pull, "other")
+    if commands_in(post.body):
+        return _about(pull, "command") | {"comment": post}
+    if post.kind == "inline" and post.thread_start != post.id:
+        return _about(pull, "replied") | {"comment": post}
+    if starts_a_line_with_a_mention(post.body):
+        return _about(pull, "mentioned") | {"comment": post}
+    return _about(pull, "other")
 
 
 def _review_thread(payload: Json) -> Json:
@@ -148,6 +173,7 @@ _READERS: dict[str, Callable[[Json], Json | None]] = {
     "pull_request": _pull_request,
     "pull_request_target": _pull_request,
     "issue_comment": _issue_comment,
+    "pull_request_review": _review,
     "pull_request_review_comment": _review_comment,
     "pull_request_review_thread": _review_thread,
     "check_run": _check_run,

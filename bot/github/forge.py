@@ -1,5 +1,6 @@
 """One repository on GitHub, as `pulls.forge.Forge` describes it."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from urllib.parse import quote
 
@@ -7,20 +8,22 @@ from bot.code.source import Source
 from bot.github import checks, queries
 from bot.github.answers import GitHubError
 from bot.github.api import Api, Json
-from bot.github.base_branch import read_base_branch
+from bot.github.base_branch import default_branch_in, read_base_branch
 from bot.github.source import GitHubSource
 from bot.pulls.forge import (
     AnchorRefused,
+    Annotation,
     BaseBranch,
     CheckReport,
     CheckRun,
     CheckTag,
+    CommitStatus,
     Glimpse,
     InlineComment,
     IsPosted,
     NewReview,
 )
-from bot.pulls.pull import Comment, Pull, Thread
+from bot.pulls.pull import Comment, Issue, Pull, Thread
 
 
 class GitHubForge:
@@ -28,18 +31,30 @@ class GitHubForge:
         self._api = api
         self._repo = repo
         self._server_url = server_url
+        self._known_branches: dict[str, BaseBranch] = {}  # the default branch comes with each pull request
 
     def read_pull(self, number: int) -> Pull:
-        return queries.read_pull(self._api, self._repo, number, self._server_url)
+        pull, repository = queries.read_pull(self._api, self._repo, number, self._server_url)
+        self._known_branches = default_branch_in(repository)
+        return pull
 
     def glimpse(self, number: int) -> Glimpse:
         return queries.glimpse(self._api, self._repo, number)
 
     def read_base_branch(self, pull: Pull) -> BaseBranch:
-        return read_base_branch(self._api, pull)
+        return self._known_branches.get(pull.base_branch) or read_base_branch(self._api, pull)
 
     def read_check_runs(self, commit: str) -> list[CheckRun]:
         return checks.read_runs(self._api, self._repo, commit)
+
+    def read_annotations(self, run: CheckRun) -> list[Annotation]:
+        return checks.read_annotations(self._api, self._repo, run)
+
+    def read_statuses(self, commit: str) -> list[CommitStatus]:
+        return checks.read_statuses(self._api, self._repo, commit)
+
+    def read_issues(self, numbers: Sequence[int]) -> list[Issue]:
+        return queries.read_issues(self._api, self._repo, numbers)
 
     def can_write(self, login: str) -> bool:
         """`author_association` is no guide: it hides private members and includes read-only ones."""
@@ -55,7 +70,10 @@ class GitHubForge:
         return closing(GitHubSource(self._api, pull, base, head))
 
     def acknowledge(self, comment: Comment) -> None:
-        self._api.write("POST", f"/repos/{self._repo}/issues/comments/{comment.id}/reactions", {"content": "eyes"})
+        if comment.kind == "review":  # GitHub's REST API has no reactions to a review's body
+            return
+        kind = "pulls" if comment.kind == "inline" else "issues"
+        self._api.write("POST", f"/repos/{self._repo}/{kind}/comments/{comment.id}/reactions", {"content": "eyes"})
 
     def post_comment(self, pull: Pull, body: str, is_posted: IsPosted) -> None:
         self._post_once(pull, f"issues/{pull.number}/comments", {"body": body}, is_posted)

@@ -1,9 +1,11 @@
 """Reads a pull request with its comments, reviews and threads: one request, unless it has over a hundred of a kind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bot.github.api import Api, Json
+from bot.github.base_branch import DEFAULT_BRANCH_FIELDS
 from bot.github.events import well_formed
 from bot.pulls.forge import Glimpse
 from bot.pulls.pull import Comment, Issue, Pull, Thread
@@ -28,16 +30,17 @@ _FIELDS = """title body state isDraft locked isCrossRepository changedFiles
 _OPTIONAL = ("closingIssuesReferences", "commits")  # a review can do without them
 
 
-def read_pull(api: Api, repo: str, number: int, server_url: str) -> Pull:
+def read_pull(api: Api, repo: str, number: int, server_url: str) -> tuple[Pull, Json]:
+    """With its repository's `DEFAULT_BRANCH_FIELDS`."""
     lists = " ".join(f"{name}(first: 100) {{ {fields} }}" for name, fields in _LISTS.items())
     query = _PullQuery(api, repo, number)
-    data = query.ask(f"{_FIELDS} {lists}")
+    data = query.ask(f"{_FIELDS} {lists}", of_repository=DEFAULT_BRANCH_FIELDS)
     viewer = data["viewer"]["login"]
     repository = data["repository"]
     name = repository["nameWithOwner"]
     pull = repository["pullRequest"]
     threads = query.all_nodes("reviewThreads", pull)
-    return Pull(
+    read = Pull(
         repo=name,
         repo_url=f"{server_url}/{name}",
         number=number,
@@ -60,14 +63,24 @@ def read_pull(api: Api, repo: str, number: int, server_url: str) -> Pull:
         commit_subjects=[well_formed(node["commit"]["messageHeadline"]) for node in _nodes(pull["commits"])],
         labels=[label["name"] for label in _nodes(pull["labels"])],
         issues=[
-            Issue(issue["number"], issue["title"], issue["body"] or "")
+            _issue(issue)
             for issue in _nodes(pull["closingIssuesReferences"])
             if issue["repository"]["nameWithOwner"] == name  # another repository's may be private
         ],
         comments=[_comment(node) for node in query.all_nodes("comments", pull)],
-        reviews=[_comment(node) for node in query.all_nodes("reviews", pull)],
+        reviews=[_comment(node, kind="review") for node in query.all_nodes("reviews", pull)],
         threads=[_thread(node) for node in threads if _nodes(node["comments"])],
     )
+    return read, repository
+
+
+def read_issues(api: Api, repo: str, numbers: Sequence[int]) -> list[Issue]:
+    owner, name = repo.split("/")
+    aliases = {f"n{number}": number for number in numbers}
+    fields = " ".join(f"{alias}: issue(number: {number}) {{ number title body }}" for alias, number in aliases.items())
+    query = f"query($owner: String!, $name: String!) {{ repository(owner: $owner, name: $name) {{ {fields} }} }}"
+    found = api.graphql(query, tuple(aliases), owner=owner, name=name)["repository"]
+    return [_issue(node) for node in found.values() if node]
 
 
 def glimpse(api: Api, repo: str, number: int) -> Glimpse:
@@ -83,7 +96,7 @@ class _PullQuery:
     repo: str
     number: int
 
-    def ask(self, fields: str, after: str | None = None) -> Any:
+    def ask(self, fields: str, after: str | None = None, *, of_repository: str = "") -> Any:
         """The data of a query for these fields of the pull request."""
         owner, name = self.repo.split("/")
         parameters = "$owner: String!, $name: String!, $number: Int!"
@@ -94,7 +107,7 @@ class _PullQuery:
         query = f"""query({parameters}) {{
             viewer {{ login }}
             repository(owner: $owner, name: $name) {{
-                nameWithOwner isArchived isPrivate pullRequest(number: $number) {{ {fields} }}
+                nameWithOwner isArchived isPrivate {of_repository} pullRequest(number: $number) {{ {fields} }}
             }}
         }}"""
         return self.api.wait_until_found(lambda: self.api.graphql(query, _OPTIONAL, **variables))
@@ -132,18 +145,24 @@ def _login(actor: Json | None) -> str | None:
     return f"{actor['login'].removesuffix('[bot]')}[bot]" if actor.get("__typename") == "Bot" else str(actor["login"])
 
 
-def _comment(node: Json) -> Comment:
+def _issue(node: Json) -> Issue:
+    return Issue(node["number"], node["title"], node["body"] or "")
+
+
+def _comment(node: Json, **whereabouts: Any) -> Comment:
     return Comment(
         id=int(node["fullDatabaseId"]),
         author=_login(node["author"]),
         body=well_formed(node["body"] or ""),
         created_at=node["createdAt"],
         editor=_login(node.get("editor")),
+        **whereabouts,
     )
 
 
 def _thread(node: Json) -> Thread:
-    comments = [_comment(comment) for comment in _nodes(node["comments"])]
+    posts = _nodes(node["comments"])
+    comments = [_comment(post, kind="inline", thread_start=int(posts[0]["fullDatabaseId"])) for post in posts]
     first = _nodes(node["first"])[0]
     return Thread(
         id=node["id"],

@@ -32,12 +32,16 @@ class CheckRuns:
     def existed_at(self, moment: datetime) -> bool:
         return any(run.started_at and run.started_at <= moment for run in self.ours)
 
+    @property
+    def of_others(self) -> list[CheckRun]:
+        """The newest of each."""
+        return list({(run.name, run.suite): run for run in self.runs if run.name != CHECK_NAME}.values())
+
     def failing(self) -> list[Passage]:
-        newest = {(run.name, run.suite): run for run in self.runs}
         return [
             Passage(run.name, "\n".join(filter(None, (run.title, run.summary))) or "Failed.")
-            for run in newest.values()
-            if run.name != CHECK_NAME and run.conclusion in ("failure", "timed_out")
+            for run in self.of_others
+            if run.conclusion in ("failure", "timed_out")
         ]
 
     def with_run(self, written: CheckRun) -> "CheckRuns":

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from bot.pulls.obstacles import Obstacle
-from bot.pulls.pull import Comment
+from bot.pulls.pull import Comment, Thread
 from bot.pulls.request import ReviewRequest
 from bot.pulls.triggers import Skip
 from bot.review.state import State
@@ -14,12 +14,14 @@ from bot.review.state import State
 class Answer:
     key: str  # names what it answers, so that nothing is answered twice
     text: str
+    thread: Thread | None = None  # where it goes; None is the conversation
 
 
 @dataclass(frozen=True)
 class Question:
     key: str  # of its answer
     text: str
+    thread: Thread | None = None  # in which it was asked
 
 
 @dataclass(frozen=True)

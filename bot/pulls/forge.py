@@ -1,13 +1,13 @@
 """All that Checkrein needs from the service that hosts a pull request. `bot.github.forge` provides it for GitHub."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
 from bot.code.source import Side, Source
-from bot.pulls.pull import Comment, Pull, Thread
+from bot.pulls.pull import Comment, Issue, Pull, Thread
 
 CHECK_NAME = "Checkrein"
 Conclusion = Literal["success", "neutral", "failure", "action_required", "skipped", "cancelled"]
@@ -71,6 +71,26 @@ class CheckRun:
     conclusion: str | None  # None while it runs
     title: str
     summary: str
+    has_annotations: bool = False
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What a check run says of one line."""
+
+    path: str
+    line: int
+    level: str
+    message: str
+
+
+@dataclass(frozen=True)
+class CommitStatus:
+    """How a CI service that makes no check runs reports on a commit."""
+
+    name: str
+    has_failed: bool
+    description: str
 
 
 @dataclass(frozen=True)
@@ -108,6 +128,14 @@ class Forge(Protocol):
 
     def read_check_runs(self, commit: str) -> list[CheckRun]:
         """Oldest first."""
+
+    def read_annotations(self, run: CheckRun) -> list[Annotation]: ...
+
+    def read_statuses(self, commit: str) -> list[CommitStatus]:
+        """The newest of each name. Empty if we are known to lack the right to read them."""
+
+    def read_issues(self, numbers: Sequence[int]) -> list[Issue]:
+        """Those of these numbers that are issues of this repository."""
 
     def can_write(self, login: str) -> bool: ...
 

@@ -5,31 +5,20 @@ and the exit code in the Action and the terminal.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from typing import Literal
 
 from bot.agent import Outcome
 from bot.pulls.forge import Conclusion
 from bot.pulls.handled import Ending, Handled
-from bot.review.findings.finding import Finding, Severity
+from bot.pulls.policy import Policy
+from bot.review.findings.finding import Finding
 from bot.review.report import Review
 from bot.review.state import State, Status
 
 PublicStatus = Literal["complete", "partial", "failed", "skipped"]
 CaseStatus = Literal["complete", "partial", "unfinished"]
 EvalStatus = Literal["complete", "partial"]
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What a repository asks of its check."""
-
-    fail_on: Severity | None = None
-    is_unknown: bool = False  # its config is broken or out of reach, so it may have meant to block
-
-
-UNKNOWN_POLICY = Policy(is_unknown=True)
 
 
 class Setback(Enum):
@@ -50,13 +39,13 @@ class ExitCode(IntEnum):
 # What blocks
 
 
-def blocks(finding: Finding, fail_on: Severity | None) -> bool:
+def blocks(finding: Finding, policy: Policy) -> bool:
     """Whether this finding fails the check for as long as it is open."""
-    return finding.is_at_least(fail_on)
+    return any(finding.is_at_least(policy.config.fail_on_at(place.path)) for place in finding.places)
 
 
-def is_blocked(state: State, fail_on: Severity | None) -> bool:
-    return any(blocks(finding, fail_on) for finding in state.open_findings)
+def blocking(state: State, policy: Policy) -> list[Finding]:
+    return [finding for finding in state.open_findings if blocks(finding, policy)]
 
 
 # A run's status
@@ -128,8 +117,8 @@ def conclusion(status: Status, state: State, head: str, policy: Policy) -> Concl
     if status == "superseded" or (status == "stopped" and not is_accepted):
         return "cancelled"
     if status == "skipped" and not is_accepted:
-        return "action_required" if policy.fail_on or policy.is_unknown else "skipped"
-    if is_blocked(state, policy.fail_on):
+        return "action_required" if policy.has_gate or policy.is_unknown else "skipped"
+    if blocking(state, policy):
         return "failure"
     if status == "complete" and not state.open_findings and not policy.is_unknown:
         return "success"
@@ -137,16 +126,20 @@ def conclusion(status: Status, state: State, head: str, policy: Policy) -> Concl
         return "neutral"
     if policy.is_unknown:
         return "action_required"
-    if policy.fail_on and status != "complete":
+    if policy.has_gate and status != "complete":
         return "failure"
     return "neutral"
 
 
 def conclusion_when_exempt(state: State, head: str, policy: Policy) -> Conclusion:
-    """A head by one of `skip_authors` needs no review. It passes, unless a finding from before still blocks."""
-    if is_blocked(state, policy.fail_on):
+    """A head by one of `skip_authors`, or outside `only_paths` or `only_labels`, needs no review.
+
+    It passes, unless a finding from before still blocks, or a config that cannot be read may take the exemption away.
+    """
+    is_blocked = bool(blocking(state, policy))
+    if state.accepted_head == head and (is_blocked or policy.is_unknown):
         return conclusion("skipped", state, head, policy)
-    return "skipped"
+    return "action_required" if is_blocked or policy.is_unknown else "skipped"
 
 
 # Exit codes
@@ -165,7 +158,7 @@ def exit_code_in_action(handled: Handled, *, is_rerun: bool) -> ExitCode:
         return ExitCode.OK
     if status in ("skipped", "superseded"):  # the newer commit's run will answer
         return ExitCode.OK
-    if public_status(status) == "partial" and not handled.fail_on:
+    if public_status(status) == "partial" and not handled.policy.has_gate:
         return ExitCode.OK
     return _exit_code(handled)
 
@@ -179,7 +172,7 @@ def exit_code_of_doctor(*, has_problem: bool) -> ExitCode:
 
 
 def _exit_code(handled: Handled) -> ExitCode:
-    if handled.state and is_blocked(handled.state, handled.fail_on):
+    if handled.state and blocking(handled.state, handled.policy):
         return ExitCode.BLOCKED
     if is_whole(status_of_request(handled)):
         return ExitCode.OK

@@ -17,7 +17,6 @@ from bot.pulls.work.paid_work import PaidWork
 from bot.pulls.work.questions import answer_question
 from bot.pulls.work.replies import answer_replies
 from bot.pulls.work.reviewing import review_head
-from bot.pulls.work.watch import Watch
 
 
 def handle(request: Request, forge: Forge, runtime: Runtime) -> Handled:
@@ -32,7 +31,7 @@ def handle(request: Request, forge: Forge, runtime: Runtime) -> Handled:
         Publisher(snapshot, forge, runtime) as publisher,
         forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source,
     ):
-        work = PaidWork(request, snapshot, runtime, source=source, watch=Watch(snapshot, forge, runtime))
+        work = PaidWork(request, snapshot, runtime, forge=forge, source=source)
         try:
             return _carry_out(work, publisher)
         except NewerState:
@@ -44,7 +43,7 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
     state = decision.state
 
     publisher.note_obstacle(decision.obstacle)
-    publisher.acknowledge(decision.obeyed)
+    publisher.acknowledge(decision.obeyed, work.request)
     for answer in decision.answers:
         publisher.answer(answer)
     for question in decision.questions:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bot.pulls.obstacles import Obstacle
+from bot.pulls.policy import Policy
 from bot.pulls.request import Request
-from bot.review.findings.finding import Severity
 from bot.review.state import Run, State
 
 
@@ -37,7 +37,7 @@ class Handled:
     report: str = ""  # Markdown
     state: State | None = None  # None if it was not read
     run: Run | None = None  # of the head, by this request or an earlier one
-    fail_on: Severity | None = None
+    policy: Policy = field(default_factory=Policy)
     cost_usd: float = 0
     posts: list[Post] = field(default_factory=list)
     follow_up: FollowUp | None = None

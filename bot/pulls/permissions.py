@@ -1,43 +1,87 @@
 """Who may do what on a pull request: give commands, close a finding, and be heard in a thread."""
 
+from collections.abc import Sequence
+
 from bot.pulls import gate
+from bot.pulls.commands.parse import commands_in
 from bot.pulls.forge import Forge
-from bot.pulls.pull import Pull
+from bot.pulls.policy import Policy
+from bot.pulls.pull import Comment, Pull
 from bot.review.config.keys import Config
 from bot.review.findings.finding import Finding
 
+MOST_BOT_COMMANDS = 20  # comments in a row
+
 
 class Maintainers:
-    """The people with write access. The forge is asked about each person once, and only when it matters."""
+    """The people with write access, and the trusted bots. The forge is asked about a person once, when it matters."""
 
-    def __init__(self, forge: Forge) -> None:
+    def __init__(self, forge: Forge, trusted_bots: Sequence[str] = ()) -> None:
         self._forge = forge
+        self._trusted_bots = trusted_bots
         self._known: dict[str, bool] = {}
 
     def __contains__(self, login: str | None) -> bool:
         """Raises `ForgeError`."""
         if not login:
             return False
+        if login.endswith("[bot]"):
+            return is_listed(login, self._trusted_bots)
         if login not in self._known:
             self._known[login] = self._forge.can_write(login)
         return self._known[login]
 
 
+def is_listed(login: str | None, names: Sequence[str]) -> bool:
+    """People leave out a bot's suffix, and put an @ in front."""
+    account = (login or "").lower()
+    listed = {name.lower().removeprefix("@") for name in names}
+    return account in listed or account.removesuffix("[bot]") in listed
+
+
 def may_command(login: str | None, maintainers: Maintainers) -> bool:
-    """Commands spend money and lift blocks. This covers `/review dismiss` too, and re-running the check."""
+    """Commands spend money and lift blocks. This covers re-running the check too."""
     return login in maintainers
 
 
-def may_close(login: str | None, finding: Finding, config: Config, maintainers: Maintainers) -> bool:
-    """By a tick, by resolving its thread, or by a reply that convinces the verifier.
+def may_close(login: str | None, finding: Finding, *, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
+    """By a tick, by resolving its thread, by `/review dismiss`, or by a reply that convinces the verifier.
 
-    Whoever the forge lets do that may close a finding, unless it blocks the merge. Then only a maintainer may.
+    Whoever the forge lets do that may close a finding, unless it blocks the merge, or may do so.
     """
-    return not gate.blocks(finding, config.fail_on) or login in maintainers
+    if not gate.blocks(finding, policy) and not policy.is_unknown:
+        return True
+    return may_lift_a_block(login, pull, policy, maintainers)
+
+
+def may_lift_a_block(login: str | None, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
+    """By closing a blocking finding, or by accepting a commit without a complete review."""
+    if login == pull.author and not policy.config.author_can_dismiss:
+        return False
+    return login in maintainers
 
 
 def may_object(login: str | None, pull: Pull, config: Config, maintainers: Maintainers) -> bool:
-    """Whether this person's reply in a finding's thread is weighed, which costs money."""
-    if config.outside_contributors and login == pull.author:
+    """Whether this person's reply in a finding's thread is answered, which costs money."""
+    is_by_a_person = not (login or "").endswith("[bot]")
+    if config.outside_contributors and login == pull.author and is_by_a_person:
         return True
     return login in maintainers
+
+
+def has_talked_too_long(comment: Comment, pull: Pull) -> bool:
+    """Whether it is a bot's, and bots have given too many commands since a person last wrote.
+
+    Another bot may react to each of our posts with a command, and the two would never stop.
+    """
+    if not comment.is_by_bot:
+        return False
+    in_a_row = 0
+    for post in pull.posts:
+        if post.key == comment.key:
+            break
+        if pull.is_by_a_person(post):
+            in_a_row = 0
+        elif not pull.is_ours(post) and commands_in(post.body, pull.our_name):
+            in_a_row += 1
+    return in_a_row >= MOST_BOT_COMMANDS

@@ -20,13 +20,12 @@ from bot.pulls.posts import check_reports
 from bot.pulls.posts.announcement import Announcement
 from bot.pulls.posts.threads import thread_updates, why_it_is_open
 from bot.pulls.publish_checks import CheckPublisher
-from bot.pulls.pull import Comment, Thread
-from bot.pulls.request import ReviewRequest
+from bot.pulls.pull import Comment
+from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
 from bot.pulls.triggers import Skip
 from bot.review.findings import lifecycle
-from bot.review.findings.finding import Finding
 from bot.review.state import State
 
 CHECKLIST = "checklist"  # a post's kind
@@ -43,6 +42,7 @@ class Publisher:
         earlier = runtime.journal.recall(POSTED)
         self.posts: list[Post] = earlier.posts if earlier else []
         self._obstacle = earlier.obstacle if earlier else None
+        self._answered: set[str] = set()  # the keys of the answers since the snapshot
         self._is_reading_fresh = False  # each post takes long enough for someone to tick meanwhile
 
     def __enter__(self) -> Self:
@@ -59,19 +59,21 @@ class Publisher:
         state = self._attempt(self._refresh, state, "The pull request could not be read again")
         assert state.run
         state = state.replace(run=state.run.replace(last_check_run=self.checks.latest.id if self.checks.latest else 0))
-        state = repeats.remember(state, asked, self._checklist.pull.comments)
+        state = repeats.remember(state, asked, self._checklist.pull.posts)
         if self._checklist.pull.head != self._snapshot.head:
             state = runs.set_back(state, Setback.SUPERSEDED)
             self.note_obstacle(obstacles.SUPERSEDED)
         else:
             state = self._attempt(self._announce, state, "The inline comments could not be posted")
             state = lifecycle.announce(state)
+            if not self._is_reading_fresh:  # the checklist links to the new threads
+                state = self._attempt(self._refresh, state, "The pull request could not be read again")
         state = self._attempt(self._update_threads, state, "A thread could not be answered")
         state = self._attempt(self.save, state, "The checklist could not be posted", Setback.NOT_POSTED)
 
         run = state.run
         assert run
-        report = check_reports.review_report(run.status, state, self._snapshot)
+        report = check_reports.review_report(run.status, state, self._snapshot, self._checklist.view)
         self._conclude(self.checks.own, report)
         handled = self._handled(Ending.REVIEWED, state, report=report.summary)
         return replace(handled, run=run, cost_usd=run.cost_usd, follow_up=follow_up if run.can_go_on else None)
@@ -89,7 +91,7 @@ class Publisher:
         if decision.skip:
             return replace(self.publish_skip(state, decision.skip), cost_usd=cost_usd)
         run = state.run_at(self._snapshot.head)
-        report = render.report(state, self._snapshot.pull.repo_url).text if run else ""
+        report = render.report(state, self._checklist.view).text if run else ""
         handled = self._handled(Ending.NO_REVIEW_DUE, state, report=report)
         return replace(handled, reason="there is nothing new to review", run=run, cost_usd=cost_usd)
 
@@ -108,33 +110,27 @@ class Publisher:
         """For the operator: it is not posted. A later one takes the place of an earlier."""
         self._obstacle = obstacle or self._obstacle
 
-    def acknowledge(self, comments: Sequence[Comment]) -> None:
-        if self._runtime.has_database:  # a server does it as soon as the comment arrives
+    def acknowledge(self, comments: Sequence[Comment], request: Request) -> None:
+        if self._runtime.has_database and request.kind == "command":  # a server did it as soon as the comment arrived
             return
         for comment in comments:
             with contextlib.suppress(ForgeError):  # a courtesy, and the right to react is uncertain
                 self._forge.acknowledge(comment)
 
     def has_answered(self, key: str) -> bool:
-        return markers.has_answer(self._snapshot.pull, key)
+        return key in self._answered or markers.has_answer(self._snapshot.pull, key)
 
-    def answer(self, answer: Answer, thread: Thread | None = None) -> None:
-        """Says something in this thread, or else in the conversation."""
+    def answer(self, answer: Answer) -> None:
         if self.has_answered(answer.key):
             return
         body = f"{markers.answer_marker(answer.key)}\n{answer.text}"
         is_posted = partial(markers.has_answer, key=answer.key)
-        if thread:
-            self._forge.post_reply(self._snapshot.pull, thread, body, is_posted)
+        if answer.thread:
+            self._forge.post_reply(self._snapshot.pull, answer.thread, body, is_posted)
         else:
             self._forge.post_comment(self._snapshot.pull, body, is_posted)
+        self._answered.add(answer.key)
         self._note(Post("answer", answer.text))
-
-    def reply(self, thread: Thread, text: str, *, to: Comment, finding: Finding) -> None:
-        """Says something in a finding's thread."""
-        body = f"{markers.reply_marker(to, finding)}\n{text}"
-        self._forge.post_reply(self._snapshot.pull, thread, body, lambda pull: markers.has_reply(pull, to))
-        self._note(Post(f"answer on {finding.id}", text))
 
     def save(self, state: State) -> State:
         """Writes the checklist. Returns the state with whatever people did to the checklist meanwhile."""
@@ -177,7 +173,7 @@ class Publisher:
         threads = markers.threads_by_finding(self._checklist.pull) if owed_a_reply else {}
         for finding in owed_a_reply:
             try:
-                self.answer(why_it_is_open(finding), threads.get(finding.id))
+                self.answer(why_it_is_open(finding, threads.get(finding.id)))
             except ForgeError as error:
                 if error.is_transient:
                     raise
@@ -199,7 +195,7 @@ class Publisher:
 
     def _conclude_again(self, state: State) -> None:
         latest = self.checks.latest
-        report = check_reports.renewed_report(latest, state, self._snapshot) if latest else None
+        report = check_reports.renewed_report(latest, state, self._snapshot, self._checklist.view) if latest else None
         if report:
             self._conclude(latest, report)
 
@@ -236,5 +232,5 @@ class Publisher:
             self._runtime.journal.keep(POSTED, Posted(posts=self.posts, obstacle=self._obstacle))
 
     def _handled(self, ending: Ending, state: State, report: str) -> Handled:
-        fail_on = self._snapshot.config.fail_on
-        return Handled(ending, report=report, state=state, fail_on=fail_on, posts=self.posts, obstacle=self._obstacle)
+        policy = self._snapshot.policy
+        return Handled(ending, report=report, state=state, policy=policy, posts=self.posts, obstacle=self._obstacle)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -25,6 +25,13 @@ class Comment(BaseModel):
     body: Text
     created_at: Moment
     editor: str | None = None  # whoever edited it last
+    kind: Literal["conversation", "inline", "review"] = "conversation"  # each kind counts its ids apart
+    thread_start: Id = 0  # for an inline comment, the id of its thread's first
+
+    @property
+    def key(self) -> str:
+        """Names it among the comments of all kinds."""
+        return str(self.id) if self.kind == "conversation" else f"{self.kind}-{self.id}"
 
     @property
     def is_by_bot(self) -> bool:
@@ -83,6 +90,20 @@ class Pull:
     def is_ours(self, post: Comment, marker: str = ANY_MARKER) -> bool:
         """It takes both the account and the marker: every workflow shares one account, and anyone can type a marker."""
         return post.author in self.our_accounts and post.body.lstrip().startswith(marker)
+
+    @property
+    def posts(self) -> list[Comment]:
+        """Of all kinds, oldest first."""
+        inline = [comment for thread in self.threads for comment in thread.comments]
+        return sorted([*self.comments, *self.reviews, *inline], key=lambda post: (post.created_at, post.id))
+
+    @property
+    def our_name(self) -> str:
+        """By which people can mention us. Under a personal token there is none: they would mean that person."""
+        return self.viewer.removesuffix("[bot]") if self.viewer.endswith("[bot]") else ""
+
+    def thread_of(self, comment: Comment) -> Thread | None:
+        return next((thread for thread in self.threads if thread.comments[0].id == comment.thread_start), None)
 
     def is_by_a_person(self, post: Comment) -> bool:
         return not post.is_by_bot and not self.is_ours(post)

@@ -13,13 +13,13 @@ from bot.review.state import PaidReview, State
 MOST_REMEMBERED = 6
 
 
-def remember(state: State, asked: ReviewRequest, comments: Sequence[Comment]) -> State:
+def remember(state: State, asked: ReviewRequest, posts: Sequence[Comment]) -> State:
     """Notes the run that has just ended. One that was stopped, or never reached the model, answers no later request."""
     run = state.run
     if not run or not run.turns or run.status == "stopped":
         return state
-    last_comment = max((comment.id for comment in comments), default=0)
-    review = PaidReview(head=run.head, asked_for=asked.digest, last_comment=last_comment)
+    last_ids = {post.kind: post.id for post in sorted(posts, key=lambda post: post.id)}
+    review = PaidReview(head=run.head, asked_for=asked.digest, last_ids=last_ids)
     of_this_head = [earlier for earlier in state.recent_reviews if earlier.head == run.head]
     return state.replace(recent_reviews=[*of_this_head, review][-MOST_REMEMBERED:])
 
@@ -28,7 +28,7 @@ def joins_a_review(asked: ReviewRequest, comment: Comment, head: str, state: Sta
     """A bare `/review` joins any review. `full` and `focus` join one that was asked for in the same words."""
     return any(
         review.head == head
-        and comment.id <= review.last_comment
+        and comment.id <= review.last_ids.get(comment.kind, 0)
         and (asked.mode == "again" or asked.digest == review.asked_for)
         for review in state.recent_reviews
     )

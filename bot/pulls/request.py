@@ -13,9 +13,11 @@ Kind = Literal[
     "opened",
     "pushed",
     "reopened",  # or made ready, or given another base
+    "labeled",
     "unlabeled",
     "closed",
     "command",
+    "mentioned",  # a line of a comment starts with @ and a name, which may be ours
     "rerun",
     "ticked",  # the checklist was edited, or a thread resolved
     "replied",
@@ -53,8 +55,8 @@ class Request(BaseModel):
     head: Sha | None = None
     title: Text = ""
     sender: Text = ""
-    label: Text = ""  # that was removed
-    comment: Comment | None = None  # that holds a command
+    label: Text = ""  # that was added or removed
+    comment: Comment | None = None  # that holds a command, a mention or a reply
     box_edit: BoxEdit | None = None
     check_run: Id | None = None  # that someone wants run again
     happened_at: Moment | None = None  # for an event of the pull request itself

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from bot.agent import Model
 from bot.masking import Masker
 from bot.pulls.request import Request, ReviewRequest
+from bot.review.config.file import ConfigFile
 from bot.review.config.keys import Config
 from bot.review.journal import Journal
 from bot.review.limits import Limits, limits_of
@@ -37,7 +38,7 @@ class Runtime:
     """What all three share. By itself it handles one event once, and remembers nothing outside the pull request."""
 
     settings: Settings
-    defaults: Config
+    upper_layers: Callable[[str], ConfigFile]  # the config above a repository of this name; raises `ForgeError`
     mask: Masker
     model: Callable[[], Model]  # raises `ModelSetupError`
     key: str = field(default_factory=lambda: uuid.uuid4().hex)  # marks this job's writes, so that a retry finds them
@@ -117,7 +118,11 @@ class TerminalRuntime(Runtime):
     mode: Mode = "again"  # of a review that is posted
 
     def with_flags(self, config: Config) -> Config:
-        return config.model_copy(update=self.config_flags)
+        flags = dict(self.config_flags)
+        for key in flags.keys() & {"fail_on", "min_severity"}:  # a flag holds for every path
+            entries = flags.get("path_instructions", config.path_instructions)
+            flags["path_instructions"] = [entry.without(key) for entry in entries]
+        return config.model_copy(update=flags)
 
     def limits_of(self, config: Config) -> Limits:
         return limits_of(self.settings, config, self.limit_flags)

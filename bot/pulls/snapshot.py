@@ -1,18 +1,19 @@
 """Everything that a request knows of its pull request, read once at its start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from bot.code.source import SourceError
 from bot.concurrency import both
 from bot.pulls import permissions
 from bot.pulls.check_runs import CheckRuns, read_check_runs
 from bot.pulls.checklist.reading import Saved, read_saved
 from bot.pulls.checkpoints import BEGUN, STARTED, Begun, Started
-from bot.pulls.forge import Forge
-from bot.pulls.gate import Policy
+from bot.pulls.forge import Forge, ForgeError
 from bot.pulls.permissions import Maintainers
+from bot.pulls.policy import Policy
 from bot.pulls.pull import Pull
-from bot.pulls.repo_config import config_on
+from bot.pulls.repo_config import layer_of
 from bot.pulls.runtime import Runtime
 from bot.review.config.file import ConfigFile
 from bot.review.config.keys import Config
@@ -24,8 +25,10 @@ class Snapshot:
     pull: Pull
     head: str  # under review; a job that is tried again stays with the one that it began on
     tip: str  # of the base branch, where the config and the rules come from
-    config_file: ConfigFile
+    upper_layers: ConfigFile  # the operator's and the owner's
+    config_file: ConfigFile  # the repository's, laid over those
     config: Config  # the file's, with the terminal's flags over it
+    changed_paths: list[str] | None  # None if they are not known; they are read only for a config that asks about them
     checks: CheckRuns
     maintainers: Maintainers  # the one thing that is read on demand
     begun: Begun | None  # by an earlier try of this job
@@ -38,7 +41,7 @@ class Snapshot:
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.config.fail_on, is_unknown=self.config_file.unsafe)
+        return Policy(self.config, is_unknown=self.config_file.unsafe, changed_paths=self.changed_paths)
 
     @property
     def compared_with(self) -> str:
@@ -49,7 +52,12 @@ class Snapshot:
         return permissions.may_command(login, self.maintainers)
 
     def may_close(self, login: str | None, finding: Finding) -> bool:
-        return permissions.may_close(login, finding, self.config, self.maintainers)
+        return permissions.may_close(login, finding, pull=self.pull, policy=self.policy, maintainers=self.maintainers)
+
+    def may_accept(self, login: str | None) -> bool:
+        if not self.policy.has_gate:
+            return self.may_command(login)
+        return permissions.may_lift_a_block(login, self.pull, self.policy, self.maintainers)
 
     def may_object(self, login: str | None) -> bool:
         return permissions.may_object(login, self.pull, self.config, self.maintainers)
@@ -63,15 +71,36 @@ def read_snapshot(pull: Pull, forge: Forge, runtime: Runtime) -> Snapshot:
         lambda: forge.read_base_branch(pull),
         lambda: read_check_runs(forge, head, number=pull.number, viewer=pull.viewer, is_required=runtime.is_retry),
     )
-    config_file = config_on(base_branch, runtime.defaults)
-    return Snapshot(
+    upper_layers = runtime.upper_layers(pull.repo)
+    config_file = layer_of(base_branch.config_files, upper_layers)
+    config = runtime.with_flags(config_file.config)
+    snapshot = Snapshot(
         pull=pull,
         head=head,
         tip=begun.tip if begun else base_branch.tip,
+        upper_layers=upper_layers,
         config_file=config_file,
-        config=runtime.with_flags(config_file.config),
+        config=config,
+        changed_paths=None,
         checks=checks,
-        maintainers=Maintainers(forge),
+        maintainers=Maintainers(forge, config.trusted_bots),
         begun=begun,
         started=runtime.journal.recall(STARTED),
     )
+    if config.only_paths or config.has_gates_for_paths:
+        return replace(snapshot, changed_paths=_changed_paths(snapshot, forge, runtime))
+    return snapshot
+
+
+def _changed_paths(snapshot: Snapshot, forge: Forge, runtime: Runtime) -> list[str] | None:
+    """With the old path of each renamed file, since moving a file out of a folder changes that folder too."""
+    try:
+        with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
+            comparison = source.compare()
+    except SourceError as error:
+        if error.is_transient and runtime.will_retry():
+            raise ForgeError(str(error), is_transient=True, retry_after=error.retry_after) from error
+        return None
+    if comparison.unlisted:
+        return None
+    return sorted({path for file in comparison.files for path in (file.path, file.old_path)})

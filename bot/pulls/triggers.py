@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bot.code.globs import Globs
+from bot.pulls.permissions import is_listed
 from bot.pulls.pull import Pull
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
@@ -61,13 +62,17 @@ def skip_reason(request: Request, snapshot: Snapshot, state: State) -> Skip | No
     config = snapshot.config
     if _goes_on(request, pull, state):
         return None
-    if _is_listed(pull.author, config.skip_authors):
+    if config.only_labels and not _has_one_of(config.only_labels, pull.labels):
+        return Skip("it has no label in `only_labels`", is_exempt=True)
+    if config.only_paths and not _may_touch(config.only_paths, snapshot.changed_paths):
+        return Skip("it changes nothing in `only_paths`", is_exempt=True)
+    if is_listed(pull.author, config.skip_authors):
         return Skip("its author is in `skip_authors`", is_exempt=True)
     rules = {
         "reviews are paused until `/review resume`": state.paused,
         "`auto` is off": not config.auto,
         "it is a draft": pull.is_draft and not config.drafts,
-        "it has a label in `skip_labels`": _has_skip_label(pull.labels, config),
+        "it has a label in `skip_labels`": _has_one_of(config.skip_labels, pull.labels),
         "its branch is in `skip_branches`": _branch_matches(pull.head_branch, config.skip_branches),
         "its base is in `skip_base_branches`": _branch_matches(pull.base_branch, config.skip_base_branches),
         "`on_push` is off": not config.on_push and _follows_a_push(request, state, config),
@@ -88,7 +93,9 @@ def _goes_on(request: Request, pull: Pull, state: State) -> bool:
 
 def _asks_anew(request: Request, config: Config) -> bool:
     if request.kind == "unlabeled":
-        return _has_skip_label([request.label], config)
+        return _has_one_of(config.skip_labels, [request.label])
+    if request.kind == "labeled":
+        return _has_one_of(config.only_labels, [request.label])
     return request.kind in ("opened", "reopened")
 
 
@@ -105,16 +112,13 @@ def _last_run_saw_this_change(pull: Pull, state: State) -> bool:
     return run is not None and run.base_branch == pull.base_branch
 
 
-def _is_listed(login: str | None, names: list[str]) -> bool:
-    """People leave out a bot's suffix, and put an @ in front."""
-    author = (login or "").lower()
-    listed = {name.lower().removeprefix("@") for name in names}
-    return author in listed or author.removesuffix("[bot]") in listed
+def _has_one_of(listed: list[str], labels: list[str]) -> bool:
+    return not {label.lower() for label in listed}.isdisjoint(label.lower() for label in labels)
 
 
-def _has_skip_label(labels: list[str], config: Config) -> bool:
-    skipped = {label.lower() for label in config.skip_labels}
-    return any(label.lower() in skipped for label in labels)
+def _may_touch(patterns: list[str], changed_paths: list[str] | None) -> bool:
+    globs = Globs(patterns)
+    return changed_paths is None or any(path in globs for path in changed_paths)
 
 
 def _branch_matches(branch: str, patterns: list[str]) -> bool:

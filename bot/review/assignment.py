@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from bot.code.change import Change, read_change
+from bot.code.globs import Globs
 from bot.code.skipping import SkipRules
 from bot.code.source import Source
 from bot.review.config.keys import Config
+from bot.review.config.locks import locked_keys
 from bot.review.config.rules import BaseFiles, read_base_files
 from bot.review.context import Context
 from bot.review.planning.scope import Mode
@@ -24,5 +26,9 @@ class Assignment:
         """The change, and the base branch's rules for it. Raises `SourceError`."""
         comparison = self.source.compare()
         base_files = read_base_files(self.source, self.base_tip, [file.path for file in comparison.files])
-        skip_rules = SkipRules(config.ignore, base_files.attributes)
+        # A change that lies wholly outside `only_paths` comes here only if someone asked for its review.
+        chosen = Globs(config.only_paths)
+        is_chosen = any(file.path in chosen or file.old_path in chosen for file in comparison.files)
+        attributes = {} if "ignore" in locked_keys(config) else base_files.attributes  # they could exempt any file
+        skip_rules = SkipRules(config.ignore, attributes, only=config.only_paths if is_chosen else ())
         return read_change(self.source, comparison, skip_rules), base_files

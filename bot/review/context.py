@@ -16,6 +16,8 @@ class Context:
     description: str = ""
     commit_subjects: Sequence[str] = ()  # oldest first
     focus: str = ""  # a maintainer's words after /review
-    issues: Sequence[Passage] = ()
+    issues: Sequence[Passage] = ()  # that the change closes
+    mentioned_issues: Sequence[Passage] = ()
     failing_checks: Sequence[Passage] = ()
+    annotations: Sequence[Passage] = ()  # what each check says of the changed files
     remarks: Sequence[Passage] = ()  # what maintainers said

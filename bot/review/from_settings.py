@@ -2,8 +2,7 @@
 
 from bot.agent import Model, Price, PriceTable
 from bot.agent.providers import price_at
-from bot.review.config.file import strict_config
-from bot.review.config.keys import Config
+from bot.review.config.file import OPERATORS_FILE, ConfigFile, strict_config
 from bot.settings import Settings
 
 
@@ -27,8 +26,8 @@ def model_price(settings: Settings, prices: PriceTable) -> Price:
     return price_at(settings.provider, settings.model, prices)
 
 
-def default_config(settings: Settings) -> Config:
+def default_config(settings: Settings) -> ConfigFile:
     """Raises `SettingsError`."""
     if not settings.default_config:
-        return Config()
-    return strict_config(settings.default_config, "CHECKREIN_DEFAULT_CONFIG")
+        return ConfigFile()
+    return strict_config(settings.default_config, OPERATORS_FILE)

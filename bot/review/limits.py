@@ -7,6 +7,13 @@ from bot.agent import Outcome
 from bot.review.config.keys import Config
 from bot.settings import Settings, variable_of
 
+_CAPS = {
+    "CHECKREIN_MAX_PR_BUDGET_USD": "this pull request's budget is used up, and does not reset",
+    "CHECKREIN_MAX_DAILY_BUDGET_USD": "today's budget is used up, and resets at 00:00 UTC",
+    "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD": "this repository's budget for today is used up, and resets at 00:00 UTC",
+    "CHECKREIN_MAX_MONTHLY_BUDGET_USD": "this month's budget is used up, and resets on the 1st at 00:00 UTC",
+}
+
 
 @dataclass(frozen=True)
 class DollarLimit:
@@ -25,14 +32,24 @@ class Limits:
         """Why a conversation left something undone, and how to raise the limit that it met."""
         match outcome:
             case Outcome.MAX_TURNS:
-                return f"the limit of {self.turns} turns was reached; {self.turns_name} raises it"
+                return f"the limit of {self.turns} turns was reached; {_remedy(self.turns_name)}"
             case Outcome.BUDGET:
-                return f"too little of the budget was left; `{reason}` raises it"
+                problem = _CAPS.get(reason, "too little of the budget was left")
+                return f"{problem}; {_remedy(reason)}"
             case Outcome.TIME:
-                return f"the limit of {self.minutes:g} minutes was reached; `CHECKREIN_MAX_MINUTES` raises it"
+                return f"the limit of {self.minutes:g} minutes was reached; {_remedy('CHECKREIN_MAX_MINUTES')}"
             case Outcome.STOPPED:
                 return "the review was stopped"
         return reason
+
+
+def _remedy(name: str) -> str:
+    """A limit is named by a flag, by a config key, or by a variable that only the operator can set."""
+    if name.startswith("CHECKREIN_"):
+        return f"for more, ask whoever runs Checkrein (`{name}` raises it)"
+    if name.startswith("--"):
+        return f"`{name}` raises it"
+    return f"`{name}` raises it, in `checkrein.yml`"
 
 
 def limits_of(settings: Settings, config: Config, flags: Mapping[str, str] | None = None) -> Limits:
@@ -49,8 +66,8 @@ def limits_of(settings: Settings, config: Config, flags: Mapping[str, str] | Non
         budget = DollarLimit(config.max_budget_usd, "max_budget_usd")
 
     turns = settings.max_turns
-    turns_name = f"`{name_of('max_turns')}`"
+    turns_name = name_of("max_turns")
     if config.max_turns and config.max_turns < turns:
         turns = config.max_turns
-        turns_name = "`max_turns` in `checkrein.yml`"
+        turns_name = "max_turns"
     return Limits(budget, turns, turns_name, settings.max_minutes)

@@ -90,7 +90,8 @@ def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[Par
     def is_wanted(report: Finding) -> bool:
         if report.severity == "low" and not plan.scope.welcomes_nit_at(report.place):
             return False
-        return report.is_at_least(finder.reviewer.config.min_severity)
+        config = finder.reviewer.config
+        return any(report.is_at_least(config.min_severity_at(place.path)) for place in report.places)
 
     def review_part(part: Part, watch: Callable[[Event], None]) -> PartResult:
         found = finder.review(part, watch)

@@ -15,6 +15,9 @@ from bot.review.planning.schedule import PartResult
 from bot.review.reviewer import Reviewer
 from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Step, Tally
 
+LONGEST_FOCUS = 200  # characters that are kept, to be shown
+MOST_NAMED_AS_READ = 30
+
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
@@ -57,6 +60,8 @@ def report(
         files_skipped=len(skipped),
         refuted=[_refuted(finding) for finding in worst_first(refuted)],
         notes=_notes(state, plan),
+        focus=one_line(reviewer.mask(plan.assignment.context.focus), LONGEST_FOCUS),
+        read=_what_was_read(plan, reviewer),
     )
     met_an_outage = any(result.outcome == Outcome.UNAVAILABLE for result in reviewer.results)
     return Review(state=state, tally=tally, parts=results, refuted=refuted, met_an_outage=met_an_outage)
@@ -100,6 +105,14 @@ def _guide(plan: Plan, results: Sequence[PartResult], earlier: list[Step]) -> li
     new = next((result.guide for result in results if result.part is plan.guiding_part), [])
     steps = [step.replace(paths=[path for path in step.paths if path in plan.change.files]) for step in new or earlier]
     return [step for step in steps if step.paths]
+
+
+def _what_was_read(plan: Plan, reviewer: Reviewer) -> list[str]:
+    paths = [file.path for file in plan.change.reviewable]
+    rules = plan.base_files.general_rules(reviewer.config) + plan.base_files.rules_for(paths, reviewer.config)
+    context = plan.assignment.context
+    passages = [*context.issues, *context.mentioned_issues, *rules]
+    return [one_line(passage.label, 200) for passage in passages[:MOST_NAMED_AS_READ]]
 
 
 def _refuted(finding: Finding) -> Refuted:

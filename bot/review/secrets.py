@@ -14,6 +14,11 @@ SHORTEST_URL_PASSWORD = 10  # a shorter one, such as `postgres`, is masked only 
 LEAST_SWITCHES = 5  # between letters and digits; a name such as `X509Certificate2` has fewer
 _ABOUT_A_SECRET = re.compile(r"key|secret|token|pass|pwd|credential|auth|bearer|signature|dsn|://", re.IGNORECASE)
 _ABOUT_A_LEAK = re.compile(r"hard.?cod|commit|leak|expos|plain.?text|clear.?text|checked in|in the (source|repo)", re.I)
+_NAMES_A_SECRET = re.compile(
+    r"\b(?:secret|password|passphrase|credential|(?:api|access|private|signing|auth\w*|bearer)[ _-]?(?:key|token))s?\b"
+    r"|\b(?:key|token) is (?:hard.?coded|committed|leaked)|(?:hard.?coded|committed|leaked) (?:\w+ )?(?:key|token)s?\b",
+    re.IGNORECASE,
+)
 _ASSIGNMENT = re.compile(
     r"""
     (?: (?P<password>secret|secret[_-]?key|password|passwd|pwd|passphrase|(?<![a-z])pass) | key | token )
@@ -63,7 +68,7 @@ class SecretKeeper:
         if not _ABOUT_A_SECRET.search(finding):
             return
         self._note(_random_words(quote))
-        if _ABOUT_A_LEAK.search(finding):
+        if _ABOUT_A_LEAK.search(finding) and _NAMES_A_SECRET.search(finding):
             values = (quoted or bare for quoted, bare in _VALUE.findall(quote))
             self._note(value for value in values if not _PLACEHOLDER.fullmatch(value) and "://" not in value)
 

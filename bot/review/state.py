@@ -58,6 +58,8 @@ class Tally(Record):
     files_skipped: NonNegativeInt = 0  # the stored list may be cut
     refuted: list[Refuted] = []
     notes: list[Sentence] = []
+    focus: Sentence = ""
+    read: list[Sentence] = []  # the rules, issues and lessons that the model was told
 
 
 class Run(Tally):
@@ -80,7 +82,7 @@ class PaidReview(Record):
 
     head: Sha
     asked_for: Digest  # of its mode and its focus
-    last_comment: NonNegativeInt  # the id of the newest comment when it ended
+    last_ids: dict[str, NonNegativeInt]  # of the newest comment of each kind when it ended
 
 
 class Step(Record):
@@ -104,7 +106,8 @@ class State(Record):
     paused: bool = False
     accepted_head: Sha | None = None
     acceptance: Sentence = ""
-    last_command: NonNegativeInt = 0  # the id of the newest comment that has been acted on
+    last_command: NonNegativeInt = 0  # the id of the newest comment in the conversation that has been acted on
+    other_commands: list[Sentence] = []  # the keys of the last inline comments and reviews that have been acted on
     coverage: Coverage = Coverage()
     run: Run | None = None
     recent_reviews: list[PaidReview] = []

@@ -15,8 +15,8 @@ from bot.github.api import Api
 from bot.github.app.auth import app_api
 from bot.logs import configure_logging
 from bot.masking import Masker
-from bot.review.config.keys import Config
 from bot.review.from_settings import connect_model, default_config
+from bot.server.policies import Policies
 from bot.settings import SAVED_CREDENTIALS, Settings, SettingsError, load_server_settings
 
 # These files lie in the data folder until the App exists.
@@ -31,7 +31,7 @@ class Services:
 
     settings: Settings
     mask: Masker
-    defaults: Config
+    policies: Policies
     app: Api
     model: Model
 
@@ -40,11 +40,13 @@ class Services:
         """Raises `SettingsError` or `ModelSetupError`."""
         if missing := settings.missing_for_app():
             raise SettingsError(f"{missing[0]} is not set, though other settings of the App are")
+        default_config(settings)  # a mistake in it stops the start
+        app = app_api(settings)
         return cls(
             settings=settings,
             mask=settings.masker(),
-            defaults=default_config(settings),
-            app=app_api(settings),
+            policies=Policies(settings, app),
+            app=app,
             model=connect_model(settings),
         )
 

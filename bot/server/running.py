@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from bot.github.api import Api
 from bot.github.app.auth import InstallationToken
@@ -17,6 +18,7 @@ from bot.pulls.handle import handle
 from bot.pulls.handled import Ending, Handled
 from bot.pulls.obstacles import Obstacle
 from bot.pulls.permissions import Maintainers, may_command
+from bot.pulls.repo_config import layer_of
 from bot.pulls.request import Request
 from bot.pulls.runtime import News, ServerRuntime
 from bot.pulls.work.reviewing import reason_for
@@ -89,16 +91,18 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
     if job.crashes > CRASHES_TO_FALL_SILENT:
         return Handled(Ending.FAILED, "Even giving it up crashed.")
     request, forge = _connect(job.request, services, before_write)
+    installation = request.installation or 0
+    has_tries_left = job.deferrals < len(DEFERRALS)
     runtime = ServerRuntime(
         settings=services.settings,
-        defaults=services.defaults,
+        upper_layers=partial(services.policies.above, installation=installation, will_retry=has_tries_left),
         mask=services.mask,
         model=lambda: services.model,
         key=job.key,
         journal=journal,
         is_retry=job.is_retry,
         read_news=read_news,
-        has_tries_left=job.deferrals < len(DEFERRALS),
+        has_tries_left=has_tries_left,
     )
     reason = f"The server crashed {job.crashes} times during this job, so it was given up."
     if job.crashes > CRASHES_TO_STOP_READING:
@@ -121,14 +125,21 @@ def acknowledge_command(job_id: int, jobs: Jobs, services: Services) -> None:
         return
     comment = request.comment
     try:
-        _, forge = _connect(request, services)
-        if not may_command(comment.author, Maintainers(forge)):
+        request, forge = _connect(request, services)
+        trusted_bots = _trusted_bots(request, forge, services) if comment.is_by_bot else []
+        if not may_command(comment.author, Maintainers(forge, trusted_bots)):
             return
         if any(command.verb == "stop" for command in commands_in(comment.body)):
             jobs.mark_as_stop(job_id)
         forge.acknowledge(comment)
     except ForgeError as error:
         log.warning("a command was not acknowledged: %s", error)
+
+
+def _trusted_bots(request: Request, forge: Forge, services: Services) -> list[str]:
+    upper_layers = services.policies.above(request.repo, request.installation or 0, will_retry=True)
+    base_branch = forge.read_base_branch(forge.read_pull(request.number))
+    return layer_of(base_branch.config_files, upper_layers).config.trusted_bots
 
 
 def _connect(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bot.github.answers import GitHubError
 from bot.github.app.auth import token_api
 from bot.github.forge import GitHubForge
+from bot.github.owner_policy import upper_layers_by_token
 from bot.pulls.handle import handle
 from bot.pulls.handled import Ending, Handled
 from bot.pulls.repo_config import check_proposed
@@ -27,6 +28,10 @@ def forge_for(request: Request, settings: Settings) -> GitHubForge:
     return GitHubForge(token_api(settings), request.repo, settings.github_server_url)
 
 
+def _with_owners_policy(runtime: TerminalRuntime) -> TerminalRuntime:
+    return replace(runtime, upper_layers=upper_layers_by_token(runtime.settings))
+
+
 @contextmanager
 def naming_a_wrong_name_or_token(typed: str) -> Iterator[None]:
     """Turns these two refusals by GitHub into a `UsageProblem`."""
@@ -42,17 +47,17 @@ def naming_a_wrong_name_or_token(typed: str) -> Iterator[None]:
 def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
     """It is reviewed as if for the first time, whatever its checklist holds."""
     forge = forge_for(request, runtime.settings)
-    snapshot = read_snapshot(forge.read_pull(request.number), forge, runtime)
+    snapshot = read_snapshot(forge.read_pull(request.number), forge, _with_owners_policy(runtime))
     with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
-        assignment = Assignment(source, snapshot.tip, context_of(snapshot))
-        yield Target(assignment, check_proposed(source, snapshot.config_file))
+        assignment = Assignment(source, snapshot.tip, context_of(snapshot, forge, source))
+        yield Target(assignment, check_proposed(source, snapshot.config_file, snapshot.upper_layers))
 
 
 def review_and_post(request: Request, runtime: TerminalRuntime) -> Handled:
     """Raises `ForgeError`, `SourceError` or `ModelSetupError`."""
     forge = forge_for(request, runtime.settings)
     runtime.model()  # a missing key is the user's to mend, and no news for the pull request
-    handled = handle(request, forge, runtime)
+    handled = handle(request, forge, _with_owners_policy(runtime))
     if handled.ending is Ending.REVIEWED:
         return handled
     pull = forge.read_pull(request.number)

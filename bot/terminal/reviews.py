@@ -4,6 +4,7 @@ from bot.agent import Control, Model, PriceTable
 from bot.code.source import NO_OBJECT
 from bot.pulls import runs
 from bot.pulls.handled import Ending, Handled
+from bot.pulls.policy import Policy
 from bot.pulls.runtime import TerminalRuntime
 from bot.review import pipeline
 from bot.review.config.keys import Config
@@ -34,7 +35,7 @@ def review(target: Target, runtime: TerminalRuntime) -> Handled:
     run = runs.with_notes(run, *target.notes, *map(runtime.mask, config_file.problems)).replace(
         config_unsafe=config_file.unsafe
     )
-    return Handled(ending, state=state.replace(run=run), run=run, fail_on=config.fail_on, cost_usd=run.cost_usd)
+    return Handled(ending, state=state.replace(run=run), run=run, policy=Policy(config), cost_usd=run.cost_usd)
 
 
 def _review_change(target: Target, config: Config, runtime: TerminalRuntime) -> tuple[State, Run]:

@@ -44,9 +44,10 @@ class Target:
 
 def terminal_runtime(settings: Settings) -> TerminalRuntime:
     """Without any flags. Raises `SettingsError`."""
+    defaults = default_config(settings)
     return TerminalRuntime(
         settings=settings,
-        defaults=default_config(settings),
+        upper_layers=lambda repo: defaults,  # a checkout is reviewed without GitHub, and so without its owner's policy
         mask=settings.masker(),
         model=cache(lambda: connect_model(settings)),
     )
@@ -74,10 +75,11 @@ def open_local(work: LocalWork, runtime: TerminalRuntime, on_wait: Callable[[], 
             stack.enter_context(files.one_review_at_a_time(on_wait))
         checkout = stack.enter_context(open_checkout(repository, work))
         assignment = checkout.assignment
-        file = config_at(assignment.source, assignment.base_tip, runtime.defaults)
+        defaults = default_config(runtime.settings)
+        file = config_at(assignment.source, assignment.base_tip, defaults)
         notes = checkout.notes
         if not work.is_whole_files:
-            file = check_proposed(assignment.source, file)
+            file = check_proposed(assignment.source, file, defaults)
             notes = [*notes, *_notes_on_new_rules(checkout)]
         file = _never_skipping(checkout.named_files, file)
 
@@ -112,4 +114,5 @@ def _notes_on_new_rules(checkout: Checkout) -> list[str]:
 def _never_skipping(named_files: Sequence[str], file: ConfigFile) -> ConfigFile:
     """A file that was named is reviewed even if it would be skipped. One in a named folder is not."""
     ignore = [*file.config.ignore, *(f"!{exactly(path)}" for path in named_files)]
-    return replace(file, config=file.config.model_copy(update={"ignore": ignore}))
+    only_paths = [] if named_files else file.config.only_paths
+    return replace(file, config=file.config.model_copy(update={"ignore": ignore, "only_paths": only_paths}))

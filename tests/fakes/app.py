@@ -76,8 +76,9 @@ class AppRoutes:
         except jwt.InvalidTokenError:
             return Answer(401, {"message": "A JSON web token could not be decoded"})
         if re.fullmatch(r"POST /app/installations/\d+/access_tokens", line):
-            (wanted,) = received.json["repository_ids"]
-            repos = [{"full_name": repo.name} for repo in self.repos.values() if repo.id == wanted]
+            (wanted,) = received.json.get("repository_ids") or received.json["repositories"]
+            named = [repo for repo in self.repos.values() if wanted in (repo.id, repo.name.partition("/")[2])]
+            repos = [{"full_name": repo.name} for repo in named]
             return Answer(201, {"token": self.token(BOT), "repositories": repos}) if repos else Answer(422, {})
         if line == "GET /app/hook/deliveries":
             return Answer(200, list(self.deliveries))

@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
-from bot.pulls.forge import CHECK_NAME, AnchorRefused, BaseBranch, CheckRun, CheckTag, ForgeError, Glimpse, StoredFile
+from bot.pulls.forge import (
+    CHECK_NAME,
+    AnchorRefused,
+    Annotation,
+    BaseBranch,
+    CheckRun,
+    CheckTag,
+    CommitStatus,
+    ForgeError,
+    Glimpse,
+    StoredFile,
+)
 from bot.pulls.pull import Comment, Issue, Pull, Thread
 from bot.review.config.keys import CONFIG_PATHS
 from tests.fakes.repository import ACTIONS_BOT, BOT, blob_id, post
@@ -130,7 +141,7 @@ class MemoryForge(Hooks):
             labels=list(pull.labels),
             issues=[Issue(issue["number"], issue["title"], issue["body"]) for issue in pull.issues],
             comments=_comments(pull.comments),
-            reviews=_comments(pull.reviews),
+            reviews=_comments(pull.reviews, kind="review"),
             threads=[_thread(thread) for thread in pull.threads],
         )
 
@@ -150,6 +161,19 @@ class MemoryForge(Hooks):
         return [_check_run(run) for run in self.repo.check_runs if run["head_sha"] == commit]
 
     @hooked
+    def read_annotations(self, run):
+        (stored,) = (each for each in self.repo.check_runs if each["id"] == run.id)
+        return [Annotation(*note) for note in stored["annotations"]]
+
+    @hooked
+    def read_statuses(self, commit):
+        return [CommitStatus(*status) for status in self.repo.statuses]
+
+    @hooked
+    def read_issues(self, numbers):
+        return [Issue(number, self.repo.issues[number], "") for number in numbers if number in self.repo.issues]
+
+    @hooked
     def can_write(self, login):
         return login in self.repo.writers
 
@@ -159,7 +183,8 @@ class MemoryForge(Hooks):
     @hooked
     def acknowledge(self, comment):
         for pull in self.repo.pulls.values():
-            pull.reactions += [each["id"] for each in pull.comments if each["id"] == comment.id]
+            posts = [*pull.comments, *(each for thread in pull.threads for each in thread["comments"])]
+            pull.reactions += [each["id"] for each in posts if each["id"] == comment.id]
 
     @hooked
     def post_comment(self, pull, body, is_posted):
@@ -242,8 +267,8 @@ def _within_limit(text):
     return text
 
 
-def _comments(posts):
-    return [Comment(**each) for each in posts]
+def _comments(posts, **whereabouts):
+    return [Comment(**each, **whereabouts) for each in posts]
 
 
 def _thread(stored):
@@ -256,7 +281,7 @@ def _thread(stored):
         diff=stored.get("diff", ""),
         is_resolved=bool(stored["resolver"]),
         resolver=stored["resolver"],
-        comments=_comments(stored["comments"]),
+        comments=_comments(stored["comments"], kind="inline", thread_start=stored["id"]),
         is_whole=True,
     )
 
@@ -289,6 +314,7 @@ def _check_run(stored):
         conclusion=stored["conclusion"],
         title=stored["output"].get("title", ""),
         summary=stored["output"].get("summary", ""),
+        has_annotations="annotations" in stored,
     )
 
 

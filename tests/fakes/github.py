@@ -91,6 +91,9 @@ class FakeGitHub(AppRoutes, Loopback):
             r"GET commits/(\w+)/check-runs": lambda repo, _, __, sha: {
                 "check_runs": [dict(r) for r in repo.check_runs if r["head_sha"] == sha]
             },
+            r"GET commits/(\w+)/status": _statuses,
+            r"GET check-runs/(\d+)/annotations": _annotations,
+            r"POST pulls/comments/(\d+)/reactions": lambda *_: {},
             r"POST check-runs": self._write_check_run,
             r"PATCH check-runs/(\d+)": self._write_check_run,
             r"POST issues/(\d+)/comments": _comment,
@@ -128,6 +131,19 @@ class FakeGitHub(AppRoutes, Loopback):
 
 def _compare(repo, _, __, head):
     return {"merge_base_commit": {"sha": repo.bases[head]}, "files": repo.listing(head)[:300]}
+
+
+def _statuses(repo, *_):
+    states = {True: "error", False: "success"}
+    return {
+        "statuses": [{"context": n, "state": states[failed], "description": text} for n, failed, text in repo.statuses]
+    }
+
+
+def _annotations(repo, _, __, id_):
+    run = next(run for run in repo.check_runs if run["id"] == int(id_))
+    fields = ("path", "start_line", "annotation_level", "message")
+    return [dict(zip(fields, note, strict=True)) for note in run["annotations"]]
 
 
 def _files(repo, received, _, number):

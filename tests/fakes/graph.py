@@ -10,15 +10,30 @@ def answer_query(hub, query, variables, viewer):
         return _resolve(hub, variables["id"], None if "unresolve" in query else viewer)
     repo = hub.repos.get(f"{variables['owner']}/{variables['name']}")
     if repo and "tip" in variables:
-        files = repo.trees[repo.main]
-        blobs = {key: files.get(variables[key].partition(":")[2]) for key in ("yml", "yaml")}
-        found = {key: None if blob is None else _blob(blob) for key, blob in blobs.items()}
-        return {"data": {"repository": {"tip": {"oid": repo.main}, **found}}}
+        return {"data": {"repository": {"tip": {"oid": repo.main}, **_configs(repo, ".github/")}}}
+    if repo and "HEAD:checkrein.yml" in query:
+        return {"data": {"repository": _configs(repo, "")}}
+    if repo and "issue(number" in query:
+        return _issues(repo, re.findall(r"(\w+): issue\(number: (\d+)", query))
     if not repo or variables["number"] not in repo.pulls:
         return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "path": ["repository"]}]}
     pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "last:" in query)
     repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "isPrivate": False, "pullRequest": pull}
+    repository |= {"defaultBranchRef": {"name": repo.default_branch, "target": {"oid": repo.main}}}
+    repository |= _configs(repo, ".github/")
     return {"data": {"viewer": {"login": viewer}, "repository": repository}}
+
+
+def _configs(repo, folder):
+    blobs = {suffix: repo.trees[repo.main].get(f"{folder}checkrein.{suffix}") for suffix in ("yml", "yaml")}
+    return {suffix: None if blob is None else _blob(blob) for suffix, blob in blobs.items()}
+
+
+def _issues(repo, wanted):
+    titles = {alias: repo.issues.get(int(number)) for alias, number in wanted}
+    found = {alias: titles[alias] and {"number": int(n), "title": titles[alias], "body": None} for alias, n in wanted}
+    errors = [{"type": "NOT_FOUND", "path": ["repository", alias]} for alias in found if not found[alias]]
+    return {"data": {"repository": found}, "errors": errors}
 
 
 def _blob(content):

@@ -28,6 +28,8 @@ class Repository:
         self.name, self.id = name, next(_ids)
         self.trees, self.bases, self.blobs = {}, {}, {}  # by commit: its files, and the commit of main under it
         self.pulls, self.check_runs, self.listings = {}, [], {}
+        self.statuses, self.issues = [], {}  # (name, has_failed, description); titles by number
+        self.default_branch = "main"
         self.writers = {"author", "owner"}
         self.archived, self.not_in_archive = False, set()
         self.main = self.store({}, files)
@@ -143,7 +145,7 @@ class PullRequest:
         return self._comment_event("edited", by, comment, changes={"body": {"from": before}})
 
     def tick(self, id_, by="owner", box="x"):
-        return self.edit_checklist(lambda body: re.sub(rf"(?m)^- \[.\](?=.* · {id_}\b)", f"- [{box}]", body), by)
+        return self.edit_checklist(lambda body: re.sub(rf"(?m)^- \[.\](?=.* · \[?{id_}\b)", f"- [{box}]", body), by)
 
     def _comment_event(self, action, by, comment, **payload):
         issue = {"number": self.number, "title": self.title, "pull_request": {}}
@@ -156,8 +158,19 @@ class PullRequest:
             self.threads.append(comment | {"id": first["id"], "comments": [first], "resolver": None})
 
     def reply(self, thread, body, by="author"):
-        thread["comments"].append(post(by, body))
-        return self.event("created", "pull_request_review_comment", by, comment={"in_reply_to_id": thread["id"]})
+        thread["comments"].append(reply := post(by, body))
+        return self.event(
+            "created", "pull_request_review_comment", by, comment=reply | {"in_reply_to_id": thread["id"]}
+        )
+
+    def start_thread(self, path, line, body, by="owner"):
+        diff = "+" + self.repo.trees[self.head][path].decode().split("\n")[line - 1]
+        self.add_review(by, "", [{"path": path, "line": line, "side": "RIGHT", "diff": diff, "body": body}])
+        return self.event("created", "pull_request_review_comment", by, comment=self.threads[-1]["comments"][0])
+
+    def submit_review(self, body, by="owner"):
+        self.add_review(by, body, [])
+        return self.event("submitted", "pull_request_review", by, review=self.reviews[-1] | {"submitted_at": now()})
 
     def resolve(self, thread, by="owner"):
         thread["resolver"] = by
@@ -185,7 +198,9 @@ class PullRequest:
         return self.checklist_comment["body"].partition("\n")[2]
 
     def items(self, box=" "):
-        return [line for line in self.checklist.split("\n") if line.startswith(f"- [{box}] ")]
+        """Without the links to their threads."""
+        lines = re.sub(r"\[(F\d+)\]\(\S+\)", r"\1", self.checklist).split("\n")
+        return [line for line in lines if line.startswith(f"- [{box}] ")]
 
     @property
     def answers(self):

@@ -1,10 +1,15 @@
 from bot.pulls.runtime import ActionRuntime, News, ServerRuntime
-from bot.review.config.keys import Config
+from bot.review.config.file import ConfigFile
 
 
 def runtime_of(settings, model, action=False, will_retry=False, **fields):
     """The server's runtime, or the Action's. `fields` are the runtime's own, such as `key` and `journal`."""
-    fields = {"settings": settings, "defaults": Config(), "mask": settings.masker(), "model": lambda: model} | fields
+    fields = {
+        "settings": settings,
+        "upper_layers": lambda repo: ConfigFile(),
+        "mask": settings.masker(),
+        "model": lambda: model,
+    } | fields
     if action:
         return ActionRuntime(**fields)
     return ServerRuntime(**{"read_news": News, "has_tries_left": will_retry} | fields)

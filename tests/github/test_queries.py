@@ -1,7 +1,7 @@
 import pytest
 
 from tests.fakes.repository import post
-from tests.fakes.scripts import NOISY, Meanwhile
+from tests.fakes.scripts import BROKEN, NOISY, Meanwhile
 
 
 def test_the_action_finds_its_checklist_on_any_page_and_touches_no_other(run, pr):
@@ -48,3 +48,24 @@ def test_a_glimpse_shows_a_new_comment(run, pr, claude, monkeypatch):
     claude.script = Meanwhile(lambda: pr.comment("/review stop"))
     run(pr.opened(), action=True)
     assert pr.verdict == ("Stopped", "cancelled")
+
+
+def test_ci_and_mentioned_issues_are_read_from_github(run, repo, claude):
+    pr = repo.open(BROKEN, body="Part of #7 and #8.")
+    repo.issues[7] = "Sell more"
+    repo.statuses = [("jenkins", True, "3 tests fail")]
+    notes = {"annotations": [("store/stock.py", 5, "warning", "Wrong operand")], "output": {"annotations_count": 1}}
+    repo.check_runs.append({"id": 1, "name": "lint", "head_sha": pr.head, "conclusion": "success", **notes})
+    run(pr.opened(), action=True)
+    assert all(words in claude.finder_tasks[0] for words in ("Sell more", "3 tests fail", "Wrong operand"))
+
+
+def test_the_config_of_a_base_that_is_not_the_default_branch_takes_another_request(run, repo, github):
+    repo.commit({".github/checkrein.yml": "fail_on: high"})
+    counts = []
+    for repo.default_branch in ("main", "trunk"):
+        github.requests.clear()
+        run((pr := repo.open(BROKEN)).opened())
+        counts.append(github.count("POST /graphql"))
+        assert pr.verdict[1] == "failure"
+    assert counts[1] == counts[0] + 1

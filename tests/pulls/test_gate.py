@@ -5,8 +5,10 @@ import pytest
 
 from bot.agent import Outcome
 from bot.pulls import gate
-from bot.pulls.gate import Policy, Setback
+from bot.pulls.gate import Setback
 from bot.pulls.handled import Ending, Handled
+from bot.pulls.policy import Policy
+from bot.review.config.keys import Config
 from bot.review.planning.schedule import PartResult
 from bot.review.report import Review
 from bot.review.state import Run, State, Status, Tally
@@ -14,7 +16,13 @@ from tests.review.samples import SHA, finding
 
 OTHER_HEAD = "f" * 40
 STATUSES = get_args(Status)
-POLICIES = [Policy(), Policy("high"), Policy(is_unknown=True), Policy("high", is_unknown=True)]
+
+
+def policy_of(fail_on=None, is_unknown=False):
+    return Policy(Config(fail_on=fail_on), is_unknown)
+
+
+POLICIES = [policy_of(), policy_of("high"), policy_of(is_unknown=True), policy_of("high", is_unknown=True)]
 FINDINGS = {
     "none": [],
     "medium": [finding(1, severity="medium")],
@@ -38,7 +46,7 @@ FINDINGS = {
     ],
 )
 def test_an_open_finding_blocks_from_the_severity_of_fail_on(findings, fail_on, expected):
-    assert gate.is_blocked(State(findings=FINDINGS[findings]), fail_on) == expected
+    assert bool(gate.blocking(State(findings=FINDINGS[findings]), policy_of(fail_on))) == expected
 
 
 @pytest.mark.parametrize(
@@ -122,23 +130,26 @@ def test_the_checks_conclusion(status, findings, accepted, expected):
 def test_nothing_passes_with_a_blocking_finding():
     for status, accepted, is_unknown in itertools.product(STATUSES, (None, SHA), (False, True)):
         state = State(findings=FINDINGS["high"], accepted_head=accepted)
-        policy = Policy("high", is_unknown)
+        policy = policy_of("high", is_unknown)
         conclusions = {gate.conclusion(status, state, SHA, policy), gate.conclusion_when_exempt(state, SHA, policy)}
         assert conclusions <= {"failure", "action_required", "cancelled"}
 
 
 @pytest.mark.parametrize(
     ("findings", "expected"),
-    [("medium", "skipped skipped skipped skipped"), ("high", "skipped action_required skipped action_required")],
+    [
+        ("medium", "skipped skipped action_required action_required"),
+        ("high", "skipped action_required action_required action_required"),
+    ],
 )
-def test_an_exempt_head_passes_unless_an_older_finding_blocks(findings, expected):
+def test_an_exempt_head_passes_unless_an_older_finding_blocks_or_the_config_is_in_doubt(findings, expected):
     state = State(findings=FINDINGS[findings])
     assert [gate.conclusion_when_exempt(state, SHA, policy) for policy in POLICIES] == expected.split()
 
 
 def handled(ending, status, findings="none", fail_on=None, **run):
     run = Run(status=status, head=SHA, **run) if status else None
-    return Handled(ending, state=State(findings=FINDINGS[findings]), run=run, fail_on=fail_on)
+    return Handled(ending, state=State(findings=FINDINGS[findings]), run=run, policy=policy_of(fail_on))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.review.config.file import read_config, strict_config
+from bot.review.config.file import ConfigFile, read_config, strict_config
 from bot.review.config.keys import Config
 from bot.settings import SettingsError
 
@@ -37,7 +37,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     ],
 )
 def test_a_file_is_read_as_people_save_it(text, expected):
-    file = read_config(text, Config())
+    file = read_config(text, ConfigFile())
     assert (file.config, file.problems) == (Config(**expected), [])
 
 
@@ -59,13 +59,13 @@ def test_a_file_is_read_as_people_save_it(text, expected):
     ],
 )
 def test_patterns_work_as_people_type_them(typed, patterns):
-    file = read_config(f"ignore: {typed}\nfail_on: high\n", Config())
+    file = read_config(f"ignore: {typed}\nfail_on: high\n", ConfigFile())
     assert (file.config.ignore, file.config.fail_on, file.problems) == (patterns, "high", [])
 
 
 def test_a_list_of_names_may_stand_inside_a_string_and_prose_keeps_its_escapes():
     text = 'skip_authors: "[a[bot], b]"\nskip_labels: "[WIP]"\nallowed_tools: "[Search]"\ninstructions: "a\\nb \\d"'
-    config = read_config(text, Config()).config
+    config = read_config(text, ConfigFile()).config
     assert (config.skip_authors, config.skip_labels) == (["a[bot]", "b"], ["[WIP]", "WIP"])
     assert (config.allowed_tools, config.instructions) == (["search"], "a\nb \\d")
 
@@ -82,7 +82,7 @@ path_instructions:
     path: d
     instructions: D
 """
-    file = read_config(text, Config())
+    file = read_config(text, ConfigFile())
     assert (file.config.ignore, file.config.allowed_tools, file.unsafe) == (["docs"], ["search"], False)
     assert [entry.path for entry in file.config.path_instructions] == [["a"], ["c/new"], ["d"]]
     named = ["without a drive", "regular expression", "entry 2 of `allowed_tools`", "`severity`, in entry 1"]
@@ -92,11 +92,12 @@ path_instructions:
 
 def test_the_operators_file_may_be_utf16(tmp_path):
     (tmp_path / "config.yml").write_text("instructions: Größe\r\n", encoding="utf-16")
-    assert strict_config(tmp_path / "config.yml", "OURS").instructions == "Größe"
+    assert strict_config(tmp_path / "config.yml", "OURS").config.instructions == "Größe"
 
 
 def test_a_mistake_is_named_and_costs_only_its_own_key():
-    file = read_config("drafts: true\nskip_lables: wip\nmax_turns: many\nmodel: other\n", Config(max_turns=9))
+    upper = ConfigFile(Config(max_turns=9))
+    file = read_config("drafts: true\nskip_lables: wip\nmax_turns: many\nmodel: other\n", upper)
     misspelt, wrong, foreign = file.problems
     assert (file.config, file.unsafe) == (Config(drafts=True, max_turns=9), False)
     assert "line 2" in misspelt and "did you mean `skip_labels`" in misspelt
@@ -124,7 +125,7 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
     ],
 )
 def test_a_file_that_leaves_fail_on_in_doubt_is_unsafe(text, cause):
-    file = read_config(text, Config())
+    file = read_config(text, ConfigFile())
     assert file.unsafe and file.config == Config() and cause in file.problems[0]
 
 
@@ -155,15 +156,17 @@ values = st.recursive(
 @settings(max_examples=60)
 @given(st.dictionaries(st.sampled_from(list(Config.model_fields)), values, max_size=4))
 def test_any_values_give_a_valid_config_in_which_no_key_affects_another(entries):
-    whole = read_config(yaml.safe_dump(entries), Config())
+    whole = read_config(yaml.safe_dump(entries), ConfigFile())
     assert Config.model_validate(whole.config.model_dump()) == whole.config
     for key, value in entries.items():
-        assert getattr(read_config(yaml.safe_dump({key: value}), Config()).config, key) == getattr(whole.config, key)
+        assert getattr(read_config(yaml.safe_dump({key: value}), ConfigFile()).config, key) == getattr(
+            whole.config, key
+        )
 
 
 @given(st.lists(st.sampled_from([*"\n\t :-?[]{}&*!|>'\"%#,a\\", "ignore: ", "<<: ", "!!", "---"]) | st.characters()))
 def test_any_text_is_read_or_named_as_a_mistake(pieces):
-    file = read_config("".join(pieces), Config())
+    file = read_config("".join(pieces), ConfigFile())
     assert file.problems or not file.unsafe
 
 
@@ -175,4 +178,4 @@ def test_the_published_schema_is_the_models():
 def test_the_docs_describe_every_key_and_their_example_is_valid():
     page = (ROOT / "docs" / "config.md").read_text()
     assert set(Config.model_fields) <= set(re.findall(r"(?m)^\| `(\w+)` \|", page))
-    assert read_config(re.findall(r"(?s)```yaml\n(.*?)```", page)[0], Config()).problems == []
+    assert read_config(re.findall(r"(?s)```yaml\n(.*?)```", page)[0], ConfigFile()).problems == []

@@ -45,14 +45,16 @@ class AppCredential(Credential):
 class InstallationToken(Credential):
     """Limited to one repository, so that nothing a review does can reach another."""
 
-    def __init__(self, app: Api, installation: int, repo_id: int) -> None:
+    def __init__(self, app: Api, installation: int, repo: int | str) -> None:
+        """`repo` is the repository's id, or its name without the owner."""
         self._app = app
         self._installation = installation
-        self._repo_id = repo_id
+        self._scope = {"repository_ids": [repo]} if isinstance(repo, int) else {"repositories": [repo]}
         self._lock = threading.Lock()
         self._token = ""
         self._issued_at = 0.0
         self._accepted_token: str | None = None
+        self._permissions: dict[str, str] = {}
         self.repo: str | None = None  # It is the repository's current name. An event may hold an earlier one.
 
     def token(self, refused: str | None = None) -> str:
@@ -64,6 +66,9 @@ class InstallationToken(Credential):
     def note_accepted(self, token: str) -> None:
         self._accepted_token = token
 
+    def lacks(self, permission: str) -> bool:
+        return permission not in self._permissions
+
     def lag_probe(self, status: int) -> str | None:
         if self._accepted_token == self._token:
             is_revoked = status == 401  # Only a new token helps then.
@@ -74,9 +79,10 @@ class InstallationToken(Credential):
 
     def _renew(self) -> None:
         path = f"/app/installations/{self._installation}/access_tokens"
-        granted = self._app.write("POST", path, {"repository_ids": [self._repo_id]})
+        granted = self._app.write("POST", path, self._scope)
         self._token = granted["token"]
         self._issued_at = time.time()
+        self._permissions = granted.get("permissions") or {}
         repositories = granted.get("repositories")
         self.repo = repositories[0]["full_name"] if repositories else None
 

@@ -13,6 +13,7 @@ from bot.settings import Settings
 EVENTS = (
     "pull_request",
     "issue_comment",
+    "pull_request_review",
     "pull_request_review_comment",
     "pull_request_review_thread",
     "check_run",
@@ -25,6 +26,7 @@ PERMISSIONS = {
     "issues": "read",  # The event `issue_comment` needs it, even for comments on a pull request.
     "pull_requests": "write",
     "checks": "write",
+    "statuses": "read",
     "merge_queues": "read",  # The event `merge_group` needs it.
 }
 TO_RESOLVE_THREADS = {"contents": "write"}

@@ -14,7 +14,7 @@ from bot.review.findings.finding import BoxChange, Closing, Finding
 from bot.review.state import State
 
 MayClose = Callable[[str | None, Finding], bool]  # takes a login, or None for nobody in particular
-_BOX = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · (F\d+)\b", re.MULTILINE)
+_BOX = re.compile(r"^\s{0,3}[-*+] \[([ xX])\] .* · \[?(F\d+)\b", re.MULTILINE)
 
 
 def ticks(body: str) -> dict[str, bool]:

@@ -104,6 +104,11 @@ def threads_by_finding(pull: Pull) -> dict[str, Thread]:
     return threads
 
 
+def finding_id_of(thread: Thread, pull: Pull) -> str | None:
+    """None if it is not a finding's thread."""
+    return next((finding.id for finding in findings_marker_of(thread.comments[0], pull).findings), None)
+
+
 # Answers, in the conversation and in threads
 
 
@@ -116,10 +121,9 @@ def has_answer(pull: Pull, key: str) -> bool:
     return any(pull.is_ours(post, answer_marker(key)) for post in posts)
 
 
-def reply_marker(to: Comment, finding: Finding) -> str:
-    if finding.status == "open":
-        return answer_marker(str(to.id))
-    return answer_marker(f"{to.id} {finding.status}")
+def reply_key(to: Comment, finding: Finding) -> str:
+    """Of an answer in a finding's thread. If the finding is closed, it says how."""
+    return str(to.id) if finding.status == "open" else f"{to.id} {finding.status}"
 
 
 def answers_in(thread: Thread, pull: Pull) -> list[ThreadAnswer]:

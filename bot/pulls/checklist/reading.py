@@ -12,7 +12,7 @@ from bot.review.findings import lifecycle
 from bot.review.findings.finding import Closing, Finding
 from bot.review.state import State
 
-_STATUS = re.compile(r" · (F\d+) · (fixed|withdrawn|dismissed)\b")
+_STATUS = re.compile(r" · \[?(F\d+)(?:\]\(\S*\))? · (fixed|withdrawn|dismissed)\b")
 
 
 @dataclass(frozen=True)

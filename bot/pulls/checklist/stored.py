@@ -5,6 +5,7 @@ from bot.pulls.checklist import render
 from bot.pulls.checklist.fitting import fitted, with_findings_dropped
 from bot.pulls.checklist.merging import merge
 from bot.pulls.checklist.reading import read_saved
+from bot.pulls.checklist.view import View
 from bot.pulls.forge import Forge, ForgeError
 from bot.pulls.snapshot import Snapshot
 from bot.review.state import State
@@ -20,6 +21,10 @@ class ChecklistComment:
         self.state = snapshot.saved.state  # as last read or written
         self._comment = snapshot.saved.checklist
         self._body = self._comment.body if self._comment else None  # as last read or written
+
+    @property
+    def view(self) -> View:
+        return View.of(self.pull, self._snapshot.policy)
 
     def refresh_and_write(self, state: State) -> tuple[State, str | None]:
         """As `write`, after a `refresh` if there is anything that the write could overwrite."""
@@ -47,11 +52,11 @@ class ChecklistComment:
         stored = fitted(state).replace(revision=self.state.revision + 1)
         if len(stored.open_findings) < len(state.open_findings):
             state = with_findings_dropped(state)
-        is_blank = stored == State(revision=stored.revision, last_command=stored.last_command)
+        is_blank = stored.replace(revision=0, last_command=0, other_commands=[]) == State()
         if (is_blank and self._body is None) or self._shows(stored):
             return state, None
 
-        checklist = render.checklist(stored, self.pull.repo_url)
+        checklist = render.checklist(stored, self.view)
         if not (self._comment and self._forge.edit_comment(self.pull, self._comment, checklist.body)):
             self._forge.post_comment(
                 self.pull,
@@ -66,5 +71,5 @@ class ChecklistComment:
         """Whether the comment is as we would write it for this state. A browser saves an edit with CRLF."""
         if self._body is None:
             return False
-        unchanged = render.checklist(fitted(state).replace(revision=self.state.revision), self.pull.repo_url)
+        unchanged = render.checklist(fitted(state).replace(revision=self.state.revision), self.view)
         return self._body.replace("\r\n", "\n").strip() == unchanged.body

@@ -1,82 +1,51 @@
 """What each command does. Nothing here writes or spends: a command only changes the decision."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bot.masking import one_line
 from bot.pulls import gate, obstacles
-from bot.pulls.commands.parse import Command, commands_in
+from bot.pulls.commands.dismiss import dismiss
+from bot.pulls.commands.given import Given, answered
+from bot.pulls.commands.help import HELP
+from bot.pulls.commands.parse import commands_in
+from bot.pulls.commands.status import status
+from bot.pulls.commands.waiting import mark_as_done, waiting_comments
 from bot.pulls.decision import Answer, Decision, Question
+from bot.pulls.permissions import MOST_BOT_COMMANDS, has_talked_too_long
 from bot.pulls.pull import Comment
 from bot.pulls.repeats import joins_a_review
 from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.review.findings import lifecycle
 from bot.review.state import State
 
-LONGEST_REASON = 300
-MOST_IDS_NAMED = 20
 FOR_A_FOCUS = "If you meant a review of that subject, write `/review focus` and then your words."
-HELP = """Anyone with write access can start a line of a comment with one of these:
-
-| Command | Does |
-|---|---|
-| `/review` | reviews what is still unreviewed or, if nothing is, the whole pull request again |
-| `/review full` | reviews everything, as if for the first time |
-| `/review focus <text>` | does the same, with your words as an extra focus |
-| `/review ask <question>` | answers from the code |
-| `/review dismiss F2 [reason]` | closes a finding for good, as ticking its box or resolving its thread does |
-| `/review accept <reason>` | lets this commit merge without a complete review |
-| `/review stop` | stops the running review, which posts what it has |
-| `/review pause`, `/review resume` | turns automatic reviews off and on for this pull request |
-| `/review help` | shows this |"""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Given:
-    """A command, as someone with the right to do so gave it."""
-
-    command: Command
-    reason: str  # its text, masked and cut to be stored
-    comment: Comment
-    key: str  # marks its answer, so that it is answered once
-    snapshot: Snapshot
+TOO_MANY_FROM_BOTS = (
+    f"Bots have given {MOST_BOT_COMMANDS} commands in a row, so theirs are ignored until a person writes a comment."
+)
 
 
 def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -> Decision:
     """The decision that the waiting commands come to, in the order in which they were written."""
+    pull = snapshot.pull
     decision = Decision(state)
-    for comment in _waiting_comments(request, snapshot, runtime):
-        decision = decision.with_state(last_command=max(decision.state.last_command, comment.id))
+    for comment in waiting_comments(request, pull, state, runtime):
+        decision = replace(decision, state=mark_as_done(decision.state, comment))
         if not snapshot.may_command(comment.author):
             decision = replace(decision, obstacle=obstacles.NO_WRITE_ACCESS)
             continue
+        if has_talked_too_long(comment, pull):
+            decision = replace(decision, answers=[*decision.answers, Answer("bots", TOO_MANY_FROM_BOTS)])
+            continue
         decision = replace(decision, obeyed=[*decision.obeyed, comment])
-        for index, command in enumerate(commands_in(comment.body)):
-            reason = one_line(runtime.mask(command.text), LONGEST_REASON)
-            key = f"{comment.id}.{index}"
-            given = Given(command=command, reason=reason, comment=comment, key=key, snapshot=snapshot)
+        for index, command in enumerate(commands_in(comment.body, pull.our_name)):
+            key = f"{comment.key}.{index}"
+            given = Given(command=command, comment=comment, key=key, snapshot=snapshot, runtime=runtime)
             decision = _EFFECTS[command.verb](given, decision)
         if runtime.catches_up and comment != request.comment and _had_its_turn(comment, snapshot):
             # What it set holds again, but it starts and stops nothing.
             decision = replace(decision, review=None, is_resumed=False, stopped_at=None)
     return decision
-
-
-def _waiting_comments(request: Request, snapshot: Snapshot, runtime: Runtime) -> list[Comment]:
-    if not runtime.catches_up:
-        return [request.comment] if request.comment else []
-    pull = snapshot.pull
-    last_obeyed = snapshot.saved.state.last_command
-    waiting = {
-        comment.id: comment
-        for comment in pull.comments
-        if comment.id > last_obeyed and pull.is_by_a_person(comment) and commands_in(comment.body)
-    }
-    if request.comment and (request.comment.id > last_obeyed or runtime.is_retry):
-        waiting[request.comment.id] = request.comment
-    return [waiting[id_] for id_ in sorted(waiting)]
 
 
 def _had_its_turn(comment: Comment, snapshot: Snapshot) -> bool:
@@ -85,10 +54,6 @@ def _had_its_turn(comment: Comment, snapshot: Snapshot) -> bool:
         return False
     pull = snapshot.pull
     return any(pull.is_ours(review) and comment.created_at < review.created_at for review in pull.reviews)
-
-
-def _answered(given: Given, decision: Decision, text: str) -> Decision:
-    return replace(decision, answers=[*decision.answers, Answer(given.key, text)])
 
 
 def _review(given: Given, decision: Decision) -> Decision:
@@ -102,13 +67,13 @@ def _full(given: Given, decision: Decision) -> Decision:
 def _focus(given: Given, decision: Decision) -> Decision:
     """It also takes back an acceptance, since `/review accept header parsing` may have been meant as a focus."""
     if not given.command.text:
-        return _answered(given, decision, "Put the focus after it, as in `/review focus error handling`.")
+        return answered(given, decision, "Put the focus after it, as in `/review focus error handling`.")
     return _full(given, decision.with_state(accepted_head=None, acceptance=""))
 
 
 def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Decision:
     if not given.snapshot.pull.is_open:
-        return _answered(given, decision, "This pull request is closed, so it is not reviewed.")
+        return answered(given, decision, "This pull request is closed, so it is not reviewed.")
     if joins_a_review(review, given.comment, given.snapshot.head, decision.state):
         return replace(decision, obstacle=obstacles.JOINED)
     return replace(decision, review=review, stopped_at=None)
@@ -116,31 +81,8 @@ def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Dec
 
 def _ask(given: Given, decision: Decision) -> Decision:
     if not given.command.text:
-        return _answered(given, decision, "Put the question after it, as in `/review ask who calls this?`")
-    return replace(decision, questions=[*decision.questions, Question(given.key, given.command.text)])
-
-
-def _dismiss(given: Given, decision: Decision) -> Decision:
-    ids = given.command.ids
-    state = decision.state
-    named = [finding for finding in map(state.finding, ids) if finding]
-    unknown = [id_ for id_ in ids if not state.finding(id_)]
-    author = given.comment.author
-    after = [lifecycle.dismiss(finding, by=author, through="command", reason=given.reason) for finding in named]
-    state = state.with_findings(after)
-    decision = replace(decision, state=state, affects_check=True)
-    if not unknown and any(finding.status == "dismissed" for finding in after):
-        return decision
-
-    if unknown:
-        problem = f"There is no finding {', '.join(unknown[:MOST_IDS_NAMED])}."
-    elif after:
-        problem = " ".join(f"{finding.id} is {finding.status} already." for finding in after[:MOST_IDS_NAMED])
-    else:
-        problem = "Name the finding, as in `/review dismiss F2`."
-    still_open = ", ".join(finding.id for finding in state.open_findings[:MOST_IDS_NAMED])
-    choices = f"Open: {still_open}." if still_open else "None is open."
-    return _answered(given, decision, f"{problem} {choices}")
+        return answered(given, decision, "Put the question after it, as in `/review ask who calls this?`")
+    return replace(decision, questions=[*decision.questions, Question(given.key, given.command.text, given.thread)])
 
 
 def _accept(given: Given, decision: Decision) -> Decision:
@@ -148,17 +90,20 @@ def _accept(given: Given, decision: Decision) -> Decision:
     commit = snapshot.head[:7]
     decision = replace(decision, affects_check=True)
     if not given.reason:
-        return _answered(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
+        return answered(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
+    if not snapshot.may_accept(given.comment.author):
+        refusal = "Not accepted. With `author_can_dismiss: false`, another maintainer has to do that."
+        return answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
     if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
         refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
-        return _answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
+        return answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
     acceptance = f"{given.comment.author} accepted {commit} as it is: {given.reason}"
     decision = decision.with_state(accepted_head=snapshot.head, acceptance=acceptance)
-    if gate.is_blocked(decision.state, snapshot.config.fail_on):
+    if gate.blocking(decision.state, snapshot.policy):
         text = "Accepted, but an open finding still blocks. Fix or dismiss it."
     else:
         text = f"Accepted: {commit} may merge without a complete review."
-    return _answered(given, decision, f"{text} {FOR_A_FOCUS} That also takes the acceptance back.")
+    return answered(given, decision, f"{text} {FOR_A_FOCUS} That also takes the acceptance back.")
 
 
 def _stop(given: Given, decision: Decision) -> Decision:
@@ -178,16 +123,16 @@ def _resume(given: Given, decision: Decision) -> Decision:
 
 def _confirmed(given: Given, decision: Decision, text: str) -> Decision:
     """These commands take no words, so any that follow suggest that a focus was meant."""
-    return _answered(given, decision, f"{text} {FOR_A_FOCUS}" if given.command.text else text)
+    return answered(given, decision, f"{text} {FOR_A_FOCUS}" if given.command.text else text)
 
 
 def _help(given: Given, decision: Decision) -> Decision:
-    return _answered(given, decision, HELP)
+    return answered(given, decision, HELP)
 
 
 def _misspelt(given: Given, decision: Decision) -> Decision:
     text = f"Did you mean `/review {given.command.text}`? Nothing was done. `/review help` lists the commands."
-    return _answered(given, decision, text)
+    return answered(given, decision, text)
 
 
 _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
@@ -195,11 +140,12 @@ _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
     "full": _full,
     "focus": _focus,
     "ask": _ask,
-    "dismiss": _dismiss,
+    "dismiss": dismiss,
     "accept": _accept,
     "stop": _stop,
     "pause": _pause,
     "resume": _resume,
+    "status": status,
     "help": _help,
     "misspelt": _misspelt,
 }

@@ -6,6 +6,7 @@ A command starts a line, outside quotes, code and HTML. The word after `/review`
     /review dismiss F2 by design  one of `VERBS`, with its ids and text
     /review dimiss F2             "misspelt", which is answered and not obeyed
     /review mind the locks        any other words are the focus of a "full" review
+    @our-name why this bound?     the same as "ask"
 """
 
 import re
@@ -15,12 +16,15 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 
-VERBS = ("full", "focus", "ask", "dismiss", "accept", "stop", "pause", "resume", "help")
+from bot.pulls.commands.intent import is_acknowledgement
+
+VERBS = ("full", "focus", "ask", "dismiss", "accept", "stop", "pause", "resume", "status", "help")
 MOST_COMMANDS = 10
 MOST_IDS = 1000
 LONGEST_TEXT = 4000
 
 _COMMAND = re.compile(r"/review(?:[.,:!]?\s+(?P<words>.*)|[.,:!]*)", re.IGNORECASE)
+_MENTION = re.compile(r"@(?P<name>[\w-]{1,100})(?:\[bot\])?(?:[,:]?\s+(?P<words>.*)|[,:]?)", re.ASCII)
 _AFTER_FIRST_WORD = re.compile(r"\s+|(?<=\w):\s*")
 _PUNCTUATION = "-.,:!?"
 _VERB_ENDINGS = ("d", "ed", "ped", "ing", "al")  # As in "paused", "stopped" and "dismissal".
@@ -50,22 +54,45 @@ class Command:
     ids: tuple[str, ...] = ()
 
 
-def commands_in(comment: str) -> list[Command]:
-    if "/review" not in comment.lower():
+def commands_in(comment: str, our_name: str = "") -> list[Command]:
+    """A mention counts only if `our_name` is given."""
+    if "/review" not in comment.lower() and not (our_name and "@" in comment):
         return []
-    lines = comment.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = _lines_of(comment)
     commands = []
-    for index in _lines_starting_with_slash(lines):
-        typed = _COMMAND.fullmatch(lines[index].strip())
-        if not typed:
-            continue
-        command = _command(typed["words"] or "")
-        if command.verb == "ask":  # A question runs to the end of the comment.
+    for index in _lines_starting_with(("/", "@"), lines):
+        command = _command_on(lines[index].strip(), our_name)
+        if command and command.verb == "ask":  # A question runs to the end of the comment.
             question = "\n".join([command.text, *lines[index + 1 :]]).strip()
             commands.append(Command("ask", question[:LONGEST_TEXT]))
             break
-        commands.append(command)
+        if command:
+            commands.append(command)
     return commands[:MOST_COMMANDS]
+
+
+def starts_a_line_with_a_mention(comment: str) -> bool:
+    if "@" not in comment:
+        return False
+    lines = _lines_of(comment)
+    return any(_MENTION.fullmatch(lines[index].strip()) for index in _lines_starting_with(("@",), lines))
+
+
+def _lines_of(comment: str) -> list[str]:
+    return comment.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _command_on(line: str, our_name: str) -> Command | None:
+    mention = _MENTION.fullmatch(line)
+    if mention and mention["name"].lower() == our_name.lower():
+        words = mention["words"] or ""
+        if is_acknowledgement(words):
+            return None
+        if not _COMMAND.fullmatch(words):
+            return Command("ask", words)
+        line = words
+    typed = _COMMAND.fullmatch(line)
+    return _command(typed["words"] or "") if typed else None
 
 
 @cache
@@ -74,7 +101,7 @@ def _parser() -> MarkdownIt:
     return MarkdownIt("commonmark").disable(["inline", "blockquote", "reference"])
 
 
-def _lines_starting_with_slash(lines: list[str]) -> Iterator[int]:
+def _lines_starting_with(signs: tuple[str, ...], lines: list[str]) -> Iterator[int]:
     """The index of each such line that is the author's own prose, and not code or a quote."""
     for block in _parser().parse("\n".join(lines)):
         if block.type not in ("inline", "html_block") or not block.map:
@@ -86,7 +113,7 @@ def _lines_starting_with_slash(lines: list[str]) -> Iterator[int]:
             if as_typed.startswith(">"):
                 # In Markdown, a quoted sentence runs on into the next lines, even if they have no `>`.
                 in_quote = _QUOTED_SENTENCE.match(as_typed) is not None
-            elif line.lstrip().startswith("/") and not in_quote:
+            elif line.lstrip().startswith(signs) and not in_quote:
                 yield index
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from bot.plural import counted
 from bot.pulls.checklist.markers import MAX_FINDINGS_MARKER, last_announced, pack_findings
-from bot.pulls.checklist.render import link
 from bot.pulls.forge import InlineComment, NewReview
 from bot.pulls.handled import Post
 from bot.pulls.posts import inert
+from bot.pulls.posts.links import link
+from bot.pulls.posts.markdown import inert_markdown
 from bot.pulls.posts.sizes import MAX_BODY_BYTES, within
 from bot.pulls.pull import Pull
 from bot.review.findings.finding import Finding
@@ -84,7 +85,7 @@ def _describe(finding: Finding, repo_url: str) -> str:
         heading += " · unverified"
     blocks = [heading]
     if finding.detail:
-        blocks.append(inert.paragraphs(finding.detail))
+        blocks.append(inert_markdown(finding.detail))
     if finding.also:
         blocks.append(f"Also at {', '.join(link(place, repo_url) for place in finding.also)}.")
     if finding.assumes:

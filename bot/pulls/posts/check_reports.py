@@ -1,16 +1,19 @@
 """What our check run says. Each conclusion in it comes from the gate."""
 
+from dataclasses import replace
+
 from bot.masking import Masker
 from bot.plural import counted
 from bot.pulls import gate
 from bot.pulls.checklist import render
+from bot.pulls.checklist.view import View
 from bot.pulls.forge import CheckReport, CheckRun
-from bot.pulls.gate import Policy
 from bot.pulls.handled import Ending
+from bot.pulls.policy import UNKNOWN_POLICY, Policy
 from bot.pulls.posts import inert
 from bot.pulls.snapshot import Snapshot
 from bot.pulls.triggers import Skip
-from bot.review.state import State, Status
+from bot.review.state import Run, State, Status
 
 IN_PROGRESS = CheckReport("Reviewing", "Comment `/review stop` to stop it.")
 NEWER_STATE = (
@@ -18,19 +21,17 @@ NEWER_STATE = (
 )
 
 
-def review_report(status: Status, state: State, snapshot: Snapshot) -> CheckReport:
+def review_report(status: Status, state: State, snapshot: Snapshot, view: View) -> CheckReport:
     run = state.run_at(snapshot.head)
-    policy = Policy(snapshot.config.fail_on, is_unknown=run.config_unsafe) if run else snapshot.policy
+    policy = replace(snapshot.policy, is_unknown=run.config_unsafe) if run else snapshot.policy
 
-    facts = ["a newer commit is reviewed instead" if status == "superseded" else render.open_count(state)]
-    if run and run.files and status in ("partial", "failed", "stopped"):
-        facts.append(f"{run.files_reviewed} of {counted(run.files, 'file')} reviewed")
+    facts = _facts(status, state, policy, run)
     if state.accepted_head == snapshot.head:
         facts.append("accepted by a maintainer")
     if policy.is_unknown:
         facts.append("checkrein.yml needs mending")
 
-    report = render.report(state, snapshot.pull.repo_url, overflow="see below")
+    report = render.report(state, view, overflow="see below")
     return CheckReport(
         title=f"{status.capitalize()}: {', '.join(facts)}",
         summary=report.text,
@@ -39,20 +40,35 @@ def review_report(status: Status, state: State, snapshot: Snapshot) -> CheckRepo
     )
 
 
-def renewed_report(latest: CheckRun, state: State, snapshot: Snapshot) -> CheckReport | None:
+def _facts(status: Status, state: State, policy: Policy, run: Run | None) -> list[str]:
+    """For the title, the most pressing first."""
+    if status == "superseded":
+        return ["a newer commit is reviewed instead"]
+    facts = []
+    if blocking := gate.blocking(state, policy):
+        facts.append(render.what_blocks(blocking))
+    if status == "complete":
+        return [*facts, render.headline(state)]
+    if run and run.files_reviewed < run.files:
+        facts.append(f"{run.files_reviewed} of {counted(run.files, 'file')} reviewed")
+    if state.open_findings:
+        facts.append(counted(len(state.open_findings), "open finding"))
+    return facts or ["no complete review"]
+
+
+def renewed_report(latest: CheckRun, state: State, snapshot: Snapshot, view: View) -> CheckReport | None:
     """After a dismissal or an acceptance, the head's newest check run is concluded again, under the status it had."""
     run = state.run_at(snapshot.head)
     was_skipped = _was_skipped(latest, state)
     is_later_than_the_run = run is not None and 0 < run.last_check_run < latest.id  # and so could record nothing
     if run and not was_skipped and not is_later_than_the_run:
-        return review_report(run.status, state, snapshot)
+        return review_report(run.status, state, snapshot, view)
     if state.accepted_head == snapshot.head or (run and not was_skipped):
         status = gate.status_without_review(Ending.SKIPPED if was_skipped else Ending.FAILED)
-        return review_report(status, state, snapshot)
+        return review_report(status, state, snapshot, view)
     if latest.conclusion == "skipped":
-        return CheckReport(
-            latest.title, latest.summary, gate.conclusion_when_exempt(state, snapshot.head, snapshot.policy)
-        )
+        conclusion = gate.conclusion_when_exempt(state, snapshot.head, snapshot.policy)
+        return CheckReport(latest.title, latest.summary, conclusion)
     return None
 
 
@@ -81,7 +97,7 @@ def merge_group_report() -> CheckReport:
 
 
 def unreadable_report(head: str, reason: str) -> CheckReport:
-    conclusion = gate.conclusion("failed", State(), head, gate.UNKNOWN_POLICY)
+    conclusion = gate.conclusion("failed", State(), head, UNKNOWN_POLICY)
     return CheckReport("Failed: the pull request could not be read", reason, conclusion)
 
 

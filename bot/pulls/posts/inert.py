@@ -1,9 +1,6 @@
 """What the model or a pull request wrote stays text: no mention, link, image, HTML, list item, marker or command."""
 
 import re
-from functools import cache
-
-from markdown_it import MarkdownIt
 
 from bot.masking import one_line, printable
 from bot.review.findings.suggestions import LONGEST_TICKS
@@ -21,6 +18,7 @@ _REFERENCE = re.compile(r"(?<=#)(?=\d)|(?<=\bGH-)(?=\d)", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\d*)([-+#=/.):!])")
 # The spot in front of a slash command, a hidden marker or a checkbox at the start of a line.
 _READ_BY_BOTS = re.compile(r"^(\s*)(?=/\w|<!--|[-*+] \[[ xX]\])", re.MULTILINE)
+_BAR = re.compile(r"\\?\|")
 _TOO_MANY_TICKS = re.compile(f"`{{{LONGEST_TICKS}}}(?=`)")
 
 
@@ -43,6 +41,11 @@ def label(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", unlinked)
 
 
+def plain(text: str) -> str:
+    """Prose on one line, fit for a code block, in which it can pose as no marker and no item."""
+    return _plain(one_line(text, 10_000)).replace("<!--", f"<!{BREAK}--")
+
+
 def code(text: str) -> str:
     """A code span that nothing in the text can end."""
     text = _plain(text).replace("<!--", f"<!{BREAK}--")
@@ -62,20 +65,9 @@ def fenced(text: str, info: str = "") -> str:
     return f"{fence}{info}\n{text}\n{fence}"
 
 
-def paragraphs(text: str) -> str:
-    """Several lines. A code block stays one but loses its language, since it could pose as a suggestion."""
-    text = printable(text)
-    lines = text.split("\n")
-    shown = []
-    position = 0
-    for token in _parser().parse(text):
-        if token.type == "fence" and token.map:
-            start, end = token.map
-            shown += [inline(line) for line in lines[position:start]]
-            shown += ["", quiet_block(token.content.rstrip("\n")), ""]
-            position = end
-    shown += [inline(line) for line in lines[position:]]
-    return "\n".join(shown).strip("\n")
+def cell(markdown: str) -> str:
+    """Inert Markdown, fit for a table's cell. There a bar ends the cell even inside a code span."""
+    return _BAR.sub(r"\\|", markdown)
 
 
 def quiet_block(block: str) -> str:
@@ -98,9 +90,3 @@ def _with_short_ticks(text: str) -> str:
 
 def _longest_ticks(text: str) -> int:
     return max((len(run) for run in re.findall("`+", text)), default=0)
-
-
-@cache
-def _parser() -> MarkdownIt:
-    # Only the fences are needed, and the rules for quotes and references take quadratic time.
-    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "blockquote", "reference"])

@@ -34,11 +34,11 @@ def thread_updates(state: State, before: State, pull: Pull) -> list[ThreadUpdate
     return updates
 
 
-def why_it_is_open(finding: Finding) -> Answer:
+def why_it_is_open(finding: Finding, thread: Thread | None) -> Answer:
     """For a finding that someone took for fixed. It is said once for each commit."""
     commit = finding.upheld_at[:7]
     text = (
         f"{finding.id} is not fixed at {commit}. {inert.inline(finding.evidence)}".rstrip()
         + f"\n\nIf the code is as it should be, tick its box or comment `/review dismiss {finding.id}`."
     )
-    return Answer(f"{finding.id}.{commit}", text)
+    return Answer(f"{finding.id}.{commit}", text, thread)

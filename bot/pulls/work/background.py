@@ -1,30 +1,90 @@
 """Gathers what a colleague would have read before the diff."""
 
 import logging
+import re
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
+from bot.code.source import Source
 from bot.concurrency import parallel_map
+from bot.masking import one_line
 from bot.pulls.commands.parse import commands_in
-from bot.pulls.forge import ForgeError
-from bot.pulls.pull import Comment
+from bot.pulls.forge import CheckRun, Forge, ForgeError
+from bot.pulls.pull import Comment, Issue, Pull
 from bot.pulls.snapshot import Snapshot
 from bot.review.context import Context, Passage
 
 MOST_REMARKS = 40
 MOST_PEOPLE = 15  # each costs a request, to learn whether they are a maintainer
+MOST_ANNOTATED_RUNS = 5  # each costs a request too
+MOST_MENTIONED_ISSUES = 5
+LONGEST_ANNOTATION = 400  # characters
+_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|<!--.*?(?:-->|\Z)|`[^`\n]*`", re.DOTALL)
+Item = TypeVar("Item")
 log = logging.getLogger(__name__)
 
 
-def context_of(snapshot: Snapshot, focus: str = "") -> Context:
+def context_of(snapshot: Snapshot, forge: Forge, source: Source, focus: str = "") -> Context:
+    """Raises `SourceError`. What the forge does not give is left out."""
     pull = snapshot.pull
+    changed = {file.path for file in source.compare().files}
+    readers: list[Callable[[], list[Passage]]] = [
+        lambda: _mentioned_issues(pull, forge),
+        lambda: _failing_statuses(snapshot.head, forge),
+        lambda: _annotations(snapshot, forge, changed),
+        lambda: _maintainers_remarks(snapshot),
+    ]
+    mentioned_issues, statuses, annotations, remarks = parallel_map(_if_possible, readers)
     return Context(
         title=pull.title,
         description=pull.body,
         commit_subjects=pull.commit_subjects,
         focus=focus,
-        issues=[Passage(f"#{issue.number}", f"{issue.title}\n\n{issue.body}") for issue in pull.issues],
-        failing_checks=snapshot.checks.failing(),
-        remarks=_maintainers_remarks(snapshot),
+        issues=[_as_passage(issue) for issue in pull.issues],
+        mentioned_issues=mentioned_issues,
+        failing_checks=snapshot.checks.failing() + statuses,
+        annotations=annotations,
+        remarks=remarks,
     )
+
+
+def _if_possible(read: Callable[[], list[Item]]) -> list[Item]:
+    try:
+        return read()
+    except ForgeError as error:
+        log.info("going on without some of the background: %s", error)
+        return []
+
+
+def _as_passage(issue: Issue) -> Passage:
+    return Passage(f"#{issue.number}", f"{issue.title}\n\n{issue.body}")
+
+
+def _mentioned_issues(pull: Pull, forge: Forge) -> list[Passage]:
+    """As `#2`, `owner/repo#2` or by address. Another repository's may be private, and are never read."""
+    forms = ["#", "GH-", re.escape(f"{pull.repo}#"), re.escape(f"{pull.repo_url}/issues/")]
+    mention = re.compile(rf"(?<![\w/&.-])(?:{'|'.join(forms)})([1-9]\d{{0,8}})\b", re.IGNORECASE | re.ASCII)
+    mentioned = dict.fromkeys(map(int, mention.findall(_NOT_PROSE.sub(" ", f"{pull.title}\n{pull.body}"))))
+    known = {pull.number, *(issue.number for issue in pull.issues)}
+    numbers = [number for number in mentioned if number not in known][:MOST_MENTIONED_ISSUES]
+    return [_as_passage(issue) for issue in forge.read_issues(numbers)] if numbers else []
+
+
+def _failing_statuses(head: str, forge: Forge) -> list[Passage]:
+    statuses = forge.read_statuses(head)
+    return [Passage(status.name, status.description or "Failed.") for status in statuses if status.has_failed]
+
+
+def _annotations(snapshot: Snapshot, forge: Forge, changed: Collection[str]) -> list[Passage]:
+    def passage_of(run: CheckRun) -> Passage:
+        notes = [note for note in _if_possible(lambda: forge.read_annotations(run)) if note.path in changed]
+        notes.sort(key=lambda note: note.level != "failure")
+        rows = [f"{note.path}:{note.line} {note.level}: {one_line(note.message, LONGEST_ANNOTATION)}" for note in notes]
+        return Passage(run.name, "\n".join(rows))
+
+    runs = [run for run in snapshot.checks.of_others if run.has_annotations]
+    runs.sort(key=lambda run: run.conclusion != "failure")
+    return [passage for passage in parallel_map(passage_of, runs[:MOST_ANNOTATED_RUNS]) if passage.text]
 
 
 def _maintainers_remarks(snapshot: Snapshot) -> list[Passage]:
@@ -32,7 +92,7 @@ def _maintainers_remarks(snapshot: Snapshot) -> list[Passage]:
     pull = snapshot.pull
     labels: dict[Comment, str] = {}
     for post in [*pull.comments, *pull.reviews]:
-        if not commands_in(post.body):
+        if not commands_in(post.body, pull.our_name):
             labels[post] = f"{post.author}"
     for thread in pull.threads:
         if not thread.is_resolved:

@@ -6,21 +6,25 @@ from bot.agent import Control
 from bot.code.source import Source
 from bot.pulls.allowance import Allowance, allowance_of, spent_so_far
 from bot.pulls.checkpoints import BEGUN, Begun
+from bot.pulls.forge import Forge
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
+from bot.pulls.work.background import context_of
 from bot.pulls.work.watch import Watch
+from bot.review.context import Context
 from bot.review.reviewer import Reviewer
 from bot.review.state import State
 
 
 class PaidWork:
-    def __init__(self, request: Request, snapshot: Snapshot, runtime: Runtime, *, source: Source, watch: Watch) -> None:
+    def __init__(self, request: Request, snapshot: Snapshot, runtime: Runtime, *, forge: Forge, source: Source) -> None:
         self.request = request
         self.snapshot = snapshot
         self.runtime = runtime
         self.source = source
-        self.watch = watch
+        self.watch = Watch(snapshot, forge, runtime)
+        self._forge = forge
         self._allowance: Allowance | None = None
         self._reviewer: Reviewer | None = None
         self._has_paid_in_advance = False
@@ -35,6 +39,10 @@ class PaidWork:
                 continued_usd=self.request.spent_usd,
             )
         return self._allowance
+
+    def context(self, focus: str = "") -> Context:
+        """Raises `SourceError`."""
+        return context_of(self.snapshot, self._forge, self.source, focus)
 
     def reviewer(self) -> Reviewer:
         """Made on first use, since most requests need no model. Raises `ModelSetupError`."""

@@ -1,33 +1,35 @@
-"""`/review ask`: the model answers a maintainer's question from the code."""
-
-from dataclasses import replace
+"""The model answers a question from the code, in the conversation or in a thread."""
 
 from bot.agent import ModelSetupError, Outcome, Result
 from bot.code.source import SourceError
 from bot.pulls import obstacles
+from bot.pulls.checklist.markers import finding_id_of
 from bot.pulls.checklist.render import dollars
 from bot.pulls.decision import Answer, Question
 from bot.pulls.posts import inert
+from bot.pulls.posts.markdown import inert_markdown
 from bot.pulls.posts.sizes import MAX_BODY_BYTES, bytes_of
 from bot.pulls.publish import Publisher
-from bot.pulls.work.background import context_of
+from bot.pulls.pull import Thread
 from bot.pulls.work.paid_work import PaidWork
 from bot.review.assignment import Assignment
-from bot.review.roles.answerer import ask
+from bot.review.context import Passage
+from bot.review.roles.answerer import Spot, ask
 from bot.review.state import State
 
 LONGEST_ANSWER = 12_000  # characters
+MOST_EARLIER_POSTS = 12  # of a thread
 
 
 def answer_question(question: Question, state: State, work: PaidWork, publisher: Publisher) -> State:
     if publisher.has_answered(question.key):
         return state
-    context = replace(context_of(work.snapshot), failing_checks=())
-    assignment = Assignment(work.source, work.snapshot.tip, context, state)
     try:
         reviewer = work.reviewer()
+        assignment = Assignment(work.source, work.snapshot.tip, work.context(), state)
         state = work.pay_in_advance(state, publisher.save)
-        result = ask(f"ask-{question.key}", question.text, assignment, reviewer)
+        spot = _spot_of(question.thread, state, work) if question.thread else None
+        result = ask(f"ask-{question.key}", question.text, assignment, reviewer, spot=spot)
         if not result.text:
             publisher.note_obstacle(obstacles.no_answer(result, reviewer.limits))
         text = _text_of(result, work)
@@ -36,8 +38,21 @@ def answer_question(question: Question, state: State, work: PaidWork, publisher:
         text = f"No answer: the change could not be read: {error}."
     except ModelSetupError:
         text = "No answer: the model is not set up. `checkrein doctor` tells the operator why."
-    publisher.answer(Answer(question.key, text))
+    publisher.answer(Answer(question.key, text, question.thread))
     return state
+
+
+def _spot_of(thread: Thread, state: State, work: PaidWork) -> Spot:
+    """Of what was said there, the model gets our words and those of whoever may be answered."""
+    pull = work.snapshot.pull
+    said = []
+    for post in thread.comments[-MOST_EARLIER_POSTS:]:
+        if pull.is_ours(post):
+            said.append(Passage("you", post.body.lstrip().partition("\n")[2]))
+        elif work.snapshot.may_object(post.author):
+            said.append(Passage(post.author or "", post.body))
+    finding = state.finding(finding_id_of(thread, pull) or "")
+    return Spot(path=thread.path, side=thread.side, line=thread.line, diff=thread.diff, finding=finding, said=said)
 
 
 def _text_of(result: Result, work: PaidWork) -> str:
@@ -47,7 +62,7 @@ def _text_of(result: Result, work: PaidWork) -> str:
     said = work.reviewer().secrets(result.text)[:LONGEST_ANSWER]
     if len(result.text) > LONGEST_ANSWER:
         said += " […]"
-    text = inert.paragraphs(said)
+    text = inert_markdown(said)
     if bytes_of(text) > MAX_BODY_BYTES - 1000:  # escaping can make it many times longer
         text = inert.inline(text, 5000)
 

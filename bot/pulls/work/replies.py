@@ -1,37 +1,42 @@
-"""A reply in a finding's thread is weighed by the verifier, and answered once."""
+"""A reply in a finding's thread: a question is answered, and an objection is weighed by the verifier. Each once."""
 
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
-from bot.masking import one_line
 from bot.pulls import checkpoints, obstacles
-from bot.pulls.checklist.markers import answers_in, threads_by_finding
-from bot.pulls.commands.obey import LONGEST_REASON
+from bot.pulls.checklist.markers import answers_in, reply_key, threads_by_finding
+from bot.pulls.commands.intent import Intent, intent_of
 from bot.pulls.commands.parse import commands_in
+from bot.pulls.decision import Answer, Question
 from bot.pulls.posts import inert
 from bot.pulls.publish import Publisher
 from bot.pulls.pull import Comment, Thread
 from bot.pulls.work.paid_work import PaidWork
+from bot.pulls.work.questions import answer_question
 from bot.review.assignment import Assignment
+from bot.review.context import Context
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding, Verdict
 from bot.review.roles.answerer import weigh
 from bot.review.roles.give_verdict import Claim
 from bot.review.state import State
 
-MOST_ANSWERS = 3  # in one thread
-ONLY_DISMISS = "Only `/review dismiss` works in a thread, for its own finding and with write access."
+MOST_ANSWERS = 3  # in one thread, to replies that hold no command
+USED_UP = (
+    f"This thread has had its {MOST_ANSWERS} answers, so further replies get none. "
+    "`/review ask <question>` and `/review dismiss` still work here."
+)
 
 
 def answer_replies(state: State, work: PaidWork, publisher: Publisher) -> State:
     for id_, thread in threads_by_finding(work.snapshot.pull).items():
         finding = state.finding(id_)
-        if finding and finding.status == "open" and thread.is_whole:
+        if finding and thread.is_whole:
             state = _Exchange(thread, work, publisher).go_on(finding, state)
     return state
 
 
 class _Exchange:
-    """The replies and our answers in one open finding's thread."""
+    """The replies and our answers in one finding's thread."""
 
     def __init__(self, thread: Thread, work: PaidWork, publisher: Publisher) -> None:
         self._thread = thread
@@ -44,50 +49,46 @@ class _Exchange:
         answers = answers_in(self._thread, self._snapshot.pull)
         last_answered = max((answer.to for answer in answers), default=0)
         as_answered = journal.recall(checkpoints.answered(last_answered))
-        if as_answered and as_answered.status != "open":  # an earlier try answered, and died before the checklist
+        if as_answered and as_answered.status != "open" and finding.status == "open":
+            # An earlier try answered, and died before the checklist.
             return state.with_finding(lifecycle.adopt_status(finding, as_answered))
-        replies = self._replies_after(max(last_answered, finding.last_command))
+        replies = self._replies_after(max(last_answered, finding.last_command), finding)
         if not replies:
             return state
-
-        dismissed = self._dismissed_by(replies, finding)
         if len(answers) >= MOST_ANSWERS:
-            return state.with_finding(dismissed or finding)
-        if dismissed:
-            finding = dismissed
-            text = "Dismissed."
-        elif commands_in(replies[-1].body):
-            text = ONLY_DISMISS
-        else:
-            state = self._work.pay_in_advance(state, self._publisher.save)
-            finding, text = self._weigh(state.finding(finding.id) or finding, replies)
-        journal.keep(checkpoints.answered(replies[-1].id), finding)
-        self._publisher.reply(self._thread, text, to=replies[-1], finding=finding)
+            self._publisher.answer(Answer(f"{finding.id}.used-up", USED_UP, self._thread))
+            return state
+
+        last = replies[-1]
+        if all(intent_of(reply.body) is Intent.QUESTION for reply in replies):
+            question = Question(str(last.id), "\n\n".join(reply.body for reply in replies), self._thread)
+            return answer_question(question, state, self._work, self._publisher)
+        state = self._work.pay_in_advance(state, self._publisher.save)
+        finding, text = self._weigh(state.finding(finding.id) or finding, replies)
+        journal.keep(checkpoints.answered(last.id), finding)
+        self._publisher.answer(Answer(reply_key(last, finding), text, self._thread))
         return state.with_finding(finding)
 
-    def _replies_after(self, comment_id: int) -> list[Comment]:
+    def _replies_after(self, comment_id: int, finding: Finding) -> list[Comment]:
+        """Those that wait for an answer. A closed finding can still be asked about."""
         pull = self._snapshot.pull
+        heard = [Intent.QUESTION, Intent.OBJECTION] if finding.status == "open" else [Intent.QUESTION]
         return [
             reply
             for reply in self._thread.comments[1:]
-            if reply.id > comment_id and pull.is_by_a_person(reply) and self._snapshot.may_object(reply.author)
+            if reply.id > comment_id
+            and not pull.is_ours(reply)
+            and not commands_in(reply.body, pull.our_name)
+            and intent_of(reply.body) in heard
+            and self._snapshot.may_object(reply.author)
         ]
-
-    def _dismissed_by(self, replies: list[Comment], finding: Finding) -> Finding | None:
-        for reply in replies:
-            for command in commands_in(reply.body):
-                is_for_this = command.verb == "dismiss" and set(command.ids) <= {finding.id}
-                if is_for_this and self._snapshot.may_command(reply.author):
-                    reason = one_line(self._work.runtime.mask(command.text), LONGEST_REASON)
-                    dismissed = lifecycle.dismiss(finding, by=reply.author, through="command", reason=reason)
-                    return dismissed.replace(last_command=replies[-1].id)
-        return None
 
     def _weigh(self, finding: Finding, replies: list[Comment]) -> tuple[Finding, str]:
         """The finding afterwards, and the answer. If some who replied may close it, only they are heard."""
         by_closers = [reply for reply in replies if self._snapshot.may_close(reply.author, finding)]
         objection = "\n\n".join(reply.body for reply in reversed(by_closers or replies))
-        assignment = Assignment(self._work.source, self._snapshot.tip)
+        pull = self._snapshot.pull
+        assignment = Assignment(self._work.source, self._snapshot.tip, Context(title=pull.title, description=pull.body))
         try:
             reviewer = self._work.reviewer()
             rulings = weigh(f"reply-{replies[-1].id}", Claim(finding.id, finding, objection), assignment, reviewer)
@@ -114,5 +115,5 @@ def _answer_for(finding: Finding, verdict: Verdict) -> str:
     if verdict.holds and not verdict.is_pre_existing:
         return f"The finding stands. {evidence}\n\nA maintainer who disagrees can tick its box or resolve this thread."
     if finding.status == "open":
-        return f"You seem to be right: {evidence}\n\nThis finding blocks the merge, so only a maintainer can close it."
+        return f"You seem to be right: {evidence}\n\nThis finding blocks the merge, so ask a maintainer to close it."
     return f"Withdrawn. {evidence} See {inert.code(verdict.proof)}."

@@ -19,7 +19,6 @@ from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.work.background import context_of
 from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
 from bot.review.assignment import Assignment
@@ -79,9 +78,8 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     cap = None  # the server's, if it met one
     goes_on_as = asked.mode
     try:
-        config_file = check_proposed(work.source, config_file)
-        context = context_of(snapshot, asked.focus)
-        assignment = Assignment(work.source, snapshot.tip, context, state=state, mode=asked.mode)
+        config_file = check_proposed(work.source, config_file, snapshot.upper_layers)
+        assignment = Assignment(work.source, snapshot.tip, work.context(asked.focus), state=state, mode=asked.mode)
         plan = pipeline.make_plan(assignment, work.reviewer())
         if plan.needs_the_model:
             state = work.pay_in_advance(state, publisher.save)

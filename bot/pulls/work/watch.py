@@ -64,7 +64,7 @@ class Watch:
     def _holds_a_stop(self, now: Glimpse) -> bool:
         newest_known = max((comment.id for comment in self._snapshot.pull.comments), default=0)
         for comment in now.newest_comments:
-            if comment.id <= newest_known or comment.is_by_bot:
+            if comment.id <= newest_known or self._snapshot.pull.is_ours(comment):
                 continue
             says_stop = any(command.verb == "stop" for command in commands_in(comment.body))
             if says_stop and self._snapshot.may_command(comment.author):

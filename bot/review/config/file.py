@@ -1,4 +1,7 @@
-"""Reads a config file as people save it. A mistake is named, and costs only its own value."""
+"""Reads a config file as people save it, and lays it over the layers above. A mistake costs only its own value.
+
+The layers are the operator's `CHECKREIN_DEFAULT_CONFIG`, the owner's policy, and last the repository's own file.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,6 +9,7 @@ from typing import Any
 
 from bot.code.source import Source, text_of
 from bot.review.config.keys import CONFIG_PATHS, PATTERN_KEYS, Config
+from bot.review.config.locks import allowed_value, is_granted
 from bot.review.config.validation import Problem, validate
 from bot.review.config.yaml_entries import UnreadableFile, read_entries
 from bot.settings import SettingsError
@@ -14,13 +18,17 @@ MAX_CONFIG_BYTES = 100_000
 MOST_PROBLEMS = 10
 TOO_LARGE = f"is larger than {MAX_CONFIG_BYTES // 1000} kB"
 NOT_TEXT = "is not UTF-8 text: save it as UTF-8"
+OPERATORS_FILE = "CHECKREIN_DEFAULT_CONFIG"
 
 
 @dataclass(frozen=True)
 class ConfigFile:
-    config: Config
+    """What a file and the layers above it come to."""
+
+    config: Config = field(default_factory=Config)
     problems: list[str] = field(default_factory=list)
-    unsafe: bool = False  # What the file meant for `fail_on` is unknown, so the check must not pass.
+    unsafe: bool = False  # What some layer meant for `fail_on` is unknown, so the check must not pass.
+    origins: dict[str, str] = field(default_factory=dict)  # For each key that is set, the name of its layer.
 
 
 @dataclass(frozen=True)
@@ -30,40 +38,55 @@ class _Contents:
     values: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    def laid_over(self, defaults: Config, file_name: str) -> ConfigFile:
+    def laid_over(self, upper: ConfigFile, file_name: str) -> ConfigFile:
+        notes = [problem.as_note(file_name) for problem in self.problems[:MOST_PROBLEMS]]
+        values = {}
+        origins = dict(upper.origins)
+        for key, wanted in self.values.items():
+            if key == "locked" and file_name in CONFIG_PATHS:
+                notes.append(f"`{file_name}`: `locked` is ignored, since only a layer above a repository can lock.")
+                continue
+            values[key] = allowed_value(key, wanted, upper.config)
+            if not is_granted(key, wanted, values[key]):
+                notes.append(f"`{file_name}` may only tighten `{key}`, since `{upper.origins['locked']}` locks it.")
+            if values[key] == wanted:
+                origins[key] = file_name
+            elif values[key] != getattr(upper.config, key):
+                origins[key] = " and ".join(filter(None, [upper.origins.get(key), file_name]))
         return ConfigFile(
-            config=defaults.model_copy(update=self.values),
-            problems=[problem.as_note(file_name) for problem in self.problems[:MOST_PROBLEMS]],
-            unsafe=any(problem.leaves_fail_on_in_doubt for problem in self.problems),
+            config=upper.config.model_copy(update=values),
+            problems=upper.problems + notes,
+            unsafe=upper.unsafe or any(problem.leaves_fail_on_in_doubt for problem in self.problems),
+            origins=origins,
         )
 
 
-def read_config(text: str, defaults: Config, name: str = CONFIG_PATHS[0]) -> ConfigFile:
-    return _read(text).laid_over(defaults, name)
+def read_config(text: str, upper: ConfigFile, name: str = CONFIG_PATHS[0]) -> ConfigFile:
+    return _read(text).laid_over(upper, name)
 
 
-def strict_config(path: Path, setting: str) -> Config:
+def strict_config(path: Path, setting: str) -> ConfigFile:
     """An operator's file. Unlike in a repository's, a mistake in it stops the start."""
     contents = _read(text_of(path.read_bytes()))
     if contents.problems:
         raise SettingsError(contents.problems[0].as_error(setting))
-    return contents.laid_over(Config(), setting).config
+    return contents.laid_over(ConfigFile(), setting)
 
 
-def config_at(source: Source, commit: str, defaults: Config) -> ConfigFile:
-    """The repository's config at this commit, or the defaults if it has none."""
+def config_at(source: Source, commit: str, upper: ConfigFile) -> ConfigFile:
+    """The repository's config at this commit."""
     files = source.tree(commit).entries
     for name in CONFIG_PATHS:
         if name not in files:
             continue
         if files[name].size > MAX_CONFIG_BYTES:
-            return unreadable_config(TOO_LARGE, defaults, name)
-        return read_config(text_of(source.blob(files[name].blob)), defaults, name)
-    return ConfigFile(defaults)
+            return unreadable_config(TOO_LARGE, upper, name)
+        return read_config(text_of(source.blob(files[name].blob)), upper, name)
+    return upper
 
 
-def unreadable_config(problem: str, defaults: Config, name: str) -> ConfigFile:
-    return _unreadable(problem).laid_over(defaults, name)
+def unreadable_config(problem: str, upper: ConfigFile, name: str) -> ConfigFile:
+    return _unreadable(problem).laid_over(upper, name)
 
 
 def _unreadable(mistake: str) -> _Contents:

@@ -2,15 +2,17 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from bot.code.globs import globs_for
 from bot.review.config.lists import as_list, as_names, as_patterns, as_words, checked_pattern
-from bot.review.findings.finding import Severity
+from bot.review.findings.finding import Severity, lowest
 
 CONFIG_PATHS = (".github/checkrein.yml", ".github/checkrein.yaml")
 ReadTool = Literal["read_file", "read_diff", "search", "list_files"]
 READ_TOOLS: tuple[ReadTool, ...] = get_args(ReadTool)
-PATTERN_KEYS = ("skip_branches", "skip_base_branches", "ignore", "path")  # In their values, a backslash is no escape.
+# In the values of these keys, a backslash is no escape.
+PATTERN_KEYS = ("skip_branches", "skip_base_branches", "only_paths", "ignore", "path")
 _WORDS_FOR_NEVER = ("none", "never", "off", "false", "no")
 
 # The functions below accept a value as people type it. What they cannot mend, they leave for pydantic to refuse.
@@ -40,6 +42,7 @@ Names = Annotated[list[str], BeforeValidator(as_names, json_schema_input_type=li
 Patterns = Annotated[list[Pattern], BeforeValidator(as_patterns, json_schema_input_type=list[str] | str)]
 Prose = Annotated[str, BeforeValidator(_as_one_text, json_schema_input_type=str | list[str])]
 ToolNames = Annotated[list[ReadTool], BeforeValidator(as_words)]
+KeyNames = Annotated[list[str], BeforeValidator(as_words, json_schema_input_type=list[str] | str)]
 SeverityInAnyCase = Annotated[Severity, BeforeValidator(_as_lower_case)]
 SeverityOrNone = Annotated[
     Severity | None, BeforeValidator(_as_severity_or_none, json_schema_input_type=Severity | Literal["none"] | None)
@@ -51,7 +54,22 @@ class PathInstructions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: Patterns = Field(description="A gitignore pattern.")
-    instructions: Prose = Field(description="Guidance for the files that match.")
+    instructions: Prose = Field(default="", description="Guidance for the files that match.")
+    fail_on: SeverityOrNone = Field(default=None, description="Takes the place of `fail_on` for these files.")
+    min_severity: SeverityInAnyCase | None = Field(
+        default=None, description="Takes the place of `min_severity` for these files."
+    )
+
+    @property
+    def sets_fail_on(self) -> bool:
+        """`fail_on: none` is a value too: it takes the gate away."""
+        return "fail_on" in self.model_fields_set
+
+    def without(self, key: str) -> "PathInstructions":
+        return self.model_construct(**{name: getattr(self, name) for name in self.model_fields_set - {key}})
+
+    def matches(self, path: str) -> bool:
+        return path in globs_for(tuple(self.path))
 
 
 class Config(BaseModel):
@@ -69,6 +87,8 @@ class Config(BaseModel):
     skip_authors: Names = Field(default=["dependabot[bot]", "renovate[bot]"], description="Skip these authors.")
     skip_branches: Patterns = Field(default=[], description="Skip pull requests from branches that match.")
     skip_base_branches: Patterns = Field(default=[], description="Skip pull requests into branches that match.")
+    only_paths: Patterns = Field(default=[], description="Review only the files that match.")
+    only_labels: Names = Field(default=[], description="Review only pull requests with one of these labels.")
     ignore: Patterns = Field(
         default=[], description="Gitignore patterns; '!vendor/**' brings back what is skipped by default."
     )
@@ -76,9 +96,13 @@ class Config(BaseModel):
     fail_on: SeverityOrNone = Field(
         default=None, description="Fail the check for an open finding this severe, or an incomplete review."
     )
+    author_can_dismiss: bool = Field(
+        default=True, description="Let a pull request's author close a finding that blocks it."
+    )
+    trusted_bots: Names = Field(default=[], description="Bots whose commands and replies count as a maintainer's.")
     instructions: Prose = Field(default="", description="Guidance for every review.")
     path_instructions: Annotated[list[PathInstructions], BeforeValidator(as_list)] = Field(
-        default=[], description="Guidance for the parts that touch certain paths."
+        default=[], description="Guidance, and a gate of their own, for certain paths."
     )
     allowed_tools: ToolNames = Field(default=list(READ_TOOLS), description="The read tools that the model gets.")
     max_turns: int | None = Field(
@@ -87,3 +111,35 @@ class Config(BaseModel):
     max_budget_usd: DollarsOrNone = Field(
         default=None, gt=0, description="Lowers the operator's limit of dollars a review."
     )
+    locked: KeyNames = Field(
+        default=[], description="Keys that a later layer may tighten but not loosen. Not for a repository's own file."
+    )
+
+    @field_validator("locked")
+    @classmethod
+    def _names_keys(cls, names: list[str]) -> list[str]:
+        if not set(names) <= cls.model_fields.keys():
+            raise ValueError("must name other keys, such as fail_on")
+        return names
+
+    def fail_on_at(self, path: str) -> Severity | None:
+        """An entry for the path wins over the general value. Of several entries, the strictest wins."""
+        values = [entry.fail_on for entry in self.path_instructions if entry.sets_fail_on and entry.matches(path)]
+        return lowest(values) if values else self.fail_on
+
+    def min_severity_at(self, path: str) -> Severity:
+        """It never hides a finding that a locked gate would block on."""
+        values = [entry.min_severity for entry in self.path_instructions if entry.min_severity and entry.matches(path)]
+        wanted = lowest(values) or self.min_severity
+        return lowest([wanted, self.fail_on_at(path) if self.locks_a_gate else None]) or wanted
+
+    @property
+    def locks_a_gate(self) -> bool:
+        has_gate_for_paths = any(entry.fail_on for entry in self.path_instructions)
+        if "fail_on" in self.locked:
+            return self.fail_on is not None or has_gate_for_paths
+        return "path_instructions" in self.locked and has_gate_for_paths
+
+    @property
+    def has_gates_for_paths(self) -> bool:
+        return any(entry.sets_fail_on for entry in self.path_instructions)

@@ -5,7 +5,6 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from bot.code.globs import Globs
 from bot.code.source import MAX_FILE_BYTES, SYMLINK, WORTH_PRELOADING, Entry, Source, SourceError, text_of
 from bot.concurrency import parallel_map
 from bot.review.config.keys import Config
@@ -39,8 +38,7 @@ class BaseFiles:
         """The rules that hold for any of these paths, on top of the general ones."""
         passages = []
         for entry in config.path_instructions:
-            patterns = Globs(entry.path)
-            if any(patterns.verdict(path) for path in paths):
+            if entry.instructions and any(map(entry.matches, paths)):
                 passages.append(Passage(f"checkrein.yml, for {', '.join(entry.path)}", entry.instructions))
         folders = _folders_above(paths)
         for path, text in self.rules.items():

@@ -13,6 +13,7 @@ from bot.review.config.lists import as_list, as_words
 from bot.review.config.yaml_entries import Entry
 from bot.settings import requirement_of
 
+GATE_KEYS = ("fail_on", "locked", "author_can_dismiss")  # With a mistake in one, the check must not pass.
 LONGEST_KEY = 60  # A longer one is cut before it is shown or compared.
 
 
@@ -77,7 +78,7 @@ def _validate_value(entry: Entry) -> Validated:
 
 def _validate_items(entry: Entry) -> Validated:
     """Keeps a list's valid items. If it has none, the key's default applies."""
-    split = as_words if entry.key == "allowed_tools" else as_list
+    split = as_words if entry.key in ("allowed_tools", "locked") else as_list
     kept = []
     problems = []
     for number, item in enumerate(split(entry.values[0]), 1):
@@ -88,7 +89,7 @@ def _validate_items(entry: Entry) -> Validated:
         try:
             kept += _parsed(entry.key, [item])
         except ValidationError as error:
-            problems.append(_invalid_value(entry, error, consequence="That entry is ignored", number=number))
+            problems.append(_invalid_value(entry, error, consequence="That entry is ignored", number=number, item=item))
     return Validated({entry.key: kept} if kept else {}, problems)
 
 
@@ -97,24 +98,25 @@ def _parsed(key: str, value: Any) -> Any:
 
 
 def _unknown_key(entry: Entry) -> Problem:
-    suggested_key = "fail_on" if entry.key.lower().startswith("fail") else _nearest(entry.key, Config.model_fields)
+    suggested_key = _nearest(entry.key, Config.model_fields)
     has_nested_fail_on = "'fail_on'" in repr(entry.values)
     return Problem(
         mistake=f"`{_shown(entry.key)}` is not a key",
         consequence="It is ignored",
         line=entry.line,
         suggested_key=suggested_key,
-        leaves_fail_on_in_doubt=suggested_key == "fail_on" or has_nested_fail_on,
+        leaves_fail_on_in_doubt=suggested_key in GATE_KEYS or has_nested_fail_on,
     )
 
 
 def _unknown_inner_key(entry: Entry, key: str, number: int) -> Problem:
+    suggested_key = _nearest(key, PathInstructions.model_fields)
     return Problem(
         mistake=f"`{_shown(key)}`, in entry {number} of `{entry.key}`, is not a key",
         consequence="It is ignored",
         line=entry.line,
-        suggested_key=_nearest(key, PathInstructions.model_fields),
-        leaves_fail_on_in_doubt=False,
+        suggested_key=suggested_key,
+        leaves_fail_on_in_doubt=suggested_key == "fail_on",
     )
 
 
@@ -123,12 +125,14 @@ def _repeated_key(entry: Entry) -> Problem:
         mistake=f"`{entry.key}` is given twice, with different values",
         consequence="Its default applies",
         line=entry.line,
-        leaves_fail_on_in_doubt=entry.key == "fail_on",
+        leaves_fail_on_in_doubt=_bears_on_the_gate(entry.key, entry.values),
     )
 
 
-def _invalid_value(entry: Entry, error: ValidationError, *, consequence: str, number: int | None = None) -> Problem:
-    """`number` says which of a list's items is meant."""
+def _invalid_value(
+    entry: Entry, error: ValidationError, *, consequence: str, number: int | None = None, item: Any = None
+) -> Problem:
+    """`number` says which of a list's items is meant, and `item` is that one."""
     first = error.errors(include_input=False)[0]
     inner_keys = [part for part in first["loc"][1:] if isinstance(part, str)]  # The rest are positions in lists.
     place = f"entry {number} of `{entry.key}`" if number else f"`{entry.key}`"
@@ -144,8 +148,12 @@ def _invalid_value(entry: Entry, error: ValidationError, *, consequence: str, nu
         mistake=f"{place} {complaint}",
         consequence=consequence,
         line=entry.line,
-        leaves_fail_on_in_doubt=entry.key == "fail_on",
+        leaves_fail_on_in_doubt=_bears_on_the_gate(entry.key, item),
     )
+
+
+def _bears_on_the_gate(key: str, value: Any) -> bool:
+    return key in GATE_KEYS or (key == "path_instructions" and "fail_on" in repr(value))
 
 
 def _shown(key: str) -> str:
@@ -153,5 +161,7 @@ def _shown(key: str) -> str:
 
 
 def _nearest(typed: str, keys: Iterable[str]) -> str | None:
+    if typed.lower().startswith("fail"):
+        return "fail_on"
     matches = difflib.get_close_matches(typed[:LONGEST_KEY].lower(), keys, n=1, cutoff=0.6)
     return matches[0] if matches else None

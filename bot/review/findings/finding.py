@@ -133,7 +133,7 @@ class Finding(Record):
     # What was last seen on the pull request, so that only a change counts.
     thread_resolved: bool = False
     box: BoxChange | None = None
-    last_command: int = Field(0, ge=0)  # the id of the newest reply in its thread that dismissed it
+    last_command: int = Field(0, ge=0)  # the first release kept here the id of the reply that dismissed it
 
     @model_validator(mode="before")
     @classmethod
@@ -162,6 +162,11 @@ class Finding(Record):
 
     def is_at_least(self, severity: Severity | None) -> bool:
         return severity is not None and SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
+
+
+def lowest(severities: Iterable[Severity | None]) -> Severity | None:
+    """As a threshold, the lowest severity is the strictest. None is no threshold at all."""
+    return max(filter(None, severities), key=SEVERITIES.index, default=None)
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,9 +1,14 @@
 """Answers to people: to a question about the change, and to an objection to a finding."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from bot.agent import Result
 from bot.code.change import Change
 from bot.code.diff import show
+from bot.code.source import Side
 from bot.review.assignment import Assignment
+from bot.review.context import Passage
 from bot.review.findings.finding import Finding
 from bot.review.findings.impact import could_affect
 from bot.review.findings.tracking import follow
@@ -17,13 +22,26 @@ from bot.review.tools.reading import Reader
 LARGEST_DIFF = 30_000  # bytes shown unasked
 
 
-def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer) -> Result:
+@dataclass(frozen=True, kw_only=True)
+class Spot:
+    """The inline thread in which a question was asked."""
+
+    path: str
+    side: Side
+    line: int | None  # None if it is about the whole file, or its lines have changed
+    diff: str  # as it was when the thread was started; it ends with that line
+    finding: Finding | None  # if it is a finding's thread
+    said: Sequence[Passage]  # oldest first
+
+
+def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer, *, spot: Spot | None = None) -> Result:
     config = reviewer.config
     change, base_files = assignment.read(config)
-    diffs = _diffs_for(question, change)
+    diffs = _diffs_for(f"{spot.path} {question}" if spot else question, change)
+    rules = base_files.general_rules(config) + (base_files.rules_for([spot.path], config) if spot else [])
     task = [
-        briefing(assignment.context, change, base_files.general_rules(config), assignment.state),
-        render("question", question=question, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
+        briefing(assignment.context, change, rules, assignment.state),
+        render("question", question=question, spot=spot, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
     ]
     tools = Reader(change).tools(config.allowed_tools)
     return reviewer.converse(Conversation(name=name, role="ask", task=task, tools=tools))

@@ -107,7 +107,7 @@ class VerdictRecorder:
         if is_written_by(self.reader.change, finding.place):
             raise ToolError(
                 "Not recorded: the change writes or removes this finding's lines, so it answers for their defects. "
-                "Judge the finding without pre_existing."
+                "If the real cause lies in older code, say so in a corrected detail, without pre_existing."
             )
         return self._proof(*_quote_in(given, needed_for="pre_existing"))
 

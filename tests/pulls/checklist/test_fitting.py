@@ -3,6 +3,7 @@ import random
 from bot.code.diff import digest
 from bot.pulls.checklist.fitting import fitted
 from bot.pulls.checklist.render import checklist
+from bot.pulls.checklist.view import View
 from bot.review.state import Coverage, Run, State
 from tests.review.samples import SHA, finding
 
@@ -25,4 +26,4 @@ def test_too_many_findings_lose_the_fixed_then_the_least_severe_and_never_a_dism
     kept = [(each.status, each.severity) for each in stored.findings]
     assert [kept.count(kind) for kind in (("dismissed", "low"), ("open", "high"), ("fixed", "high"))] == [100, 100, 0]
     assert kept.count(("open", "low")) < 200 and stored.run.status == "partial"
-    assert len(checklist(stored, URL).body.encode()) < 65_536
+    assert len(checklist(stored, View(URL)).body.encode()) < 65_536

@@ -11,6 +11,7 @@ from bot.pulls.checklist.boxes import ticks
 from bot.pulls.checklist.fitting import fitted
 from bot.pulls.checklist.markers import CHECKLIST_MARKER, MAX_UNPACKED, NewerState, pack, unpack
 from bot.pulls.checklist.render import checklist
+from bot.pulls.checklist.view import View
 from bot.review.state import State
 from tests.review.samples import finding, holds
 
@@ -58,5 +59,5 @@ def test_forged_state_is_refused_or_can_be_written_again(data):
         node = node[key]
     node[key] = data.draw(st.none() | st.integers() | st.floats() | st.text() | st.sampled_from([[], {}, "](x) @all"]))
     if state := unpack(marked(json.dumps(forged).encode())):
-        assert state.spent_usd >= 0 and "@all" not in checklist(state, URL).body
-        assert unpack(checklist(fitted(state), URL).body)
+        assert state.spent_usd >= 0 and "@all" not in checklist(state, View(URL)).body
+        assert unpack(checklist(fitted(state), View(URL)).body)

@@ -8,13 +8,31 @@ from bot.masking import printable
 from bot.pulls.checklist.boxes import ticks
 from bot.pulls.checklist.markers import unpack
 from bot.pulls.checklist.render import checklist
+from bot.pulls.checklist.view import View
 from bot.pulls.posts import inert
+from bot.pulls.posts.markdown import inert_markdown
 from bot.review.state import Gap, Refuted, Run, State
 from tests.review.samples import SHA, finding
 
 TRICKS = """@owner @org/team ![a](//a.example) [a](b) <img> </details> <!-- --> https://a.example www www.a.example
     #12 /review ` `` ``` ~~~ ```suggestion \\ * _ | $ &commat; [ ] ( ) < > · F7 1. # = - a@evil.example""".split()
-TRICKS += ["- [x] ", "<!-- checkrein:checklist v1 ", " ", "\n", "\n\n", "\r", "    ", "\x1b[2J", "\0", "\ud800", "a"]
+TRICKS += [
+    "- [x] ",
+    "- ",
+    "1. ",
+    "| a |\n|-|\n| ",
+    "**a**",
+    "<!-- checkrein:checklist v1 ",
+    " ",
+    "\n",
+    "\n\n",
+    "\r",
+    "    ",
+    "\x1b[2J",
+    "\0",
+    "\ud800",
+    "a",
+]
 hostile = st.lists(st.sampled_from(TRICKS) | st.characters(), max_size=12).map("".join)
 markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -32,15 +50,22 @@ def assert_only_text(tokens):
 
 @settings(max_examples=300)
 @given(hostile)
-def test_any_text_parses_as_prose_and_code(text):
-    posted = inert.paragraphs(text)
+def test_any_text_parses_as_prose_lists_tables_and_code(text):
+    posted = inert_markdown(text)
     tokens = tokens_of(posted)
-    kinds = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak", "code_inline", "fence"}
-    assert {token.type for token in tokens} <= kinds and not any(
-        token.info for token in tokens if token.type == "fence"
-    )
+    kinds = "paragraph inline text softbreak code_inline fence strong bullet_list ordered_list list_item"
+    kinds += " table thead tbody tr th td"
+    assert {re.sub("_(open|close)$", "", token.type) for token in tokens} <= set(kinds.split())
+    assert not any(token.info for token in tokens if token.type == "fence")
     assert_only_text(tokens)
     assert printable(posted) == posted and not re.search(r"(?m)^\s*(/review|<!--|- \[x\])", posted)
+
+
+def test_an_answer_keeps_its_lists_tables_and_code():
+    answer = "**Yes.** Two callers:\n\n1. `a.py`\n   \n   - twice\n2. `b.py`\n\n"
+    answer += "| In | Out |\n| --- | --- |\n| `a \\| b` | 2 |"
+    assert inert_markdown(answer) == answer.replace("\n   \n", "\n\n")
+    assert inert_markdown("- run:\n  ```sh\n  /review stop\n  ```") == "- run:\n\n  ```\n  \u200b/review stop\n  ```"
 
 
 @settings(max_examples=80)
@@ -62,7 +87,7 @@ def test_no_text_changes_the_structure_of_a_checklist(text):
         )
         findings = [finding(1, risk=said, path=f"a{said}"), finding(2, status="dismissed", evidence=said)]
         state = State(findings=findings, last_number=2, summary=f"{said}.", run=run)
-        body = checklist(state, "https://github.example/acme/store").body
+        body = checklist(state, View("https://github.example/acme/store")).body
         assert unpack(body) == state and len(re.findall(r"(?<!\\)<!--", body)) == 1
         assert ticks(body) == {"F1": False, "F2": True}
         return tokens_of(body)

@@ -52,3 +52,22 @@ def test_a_failing_check_is_not_hidden_by_another_workflows_namesake(run, pr, cl
         pr.repo.check_runs.append(about | {"conclusion": conclusion, "output": {"title": f"Ended in {conclusion}"}})
     run(pr.opened())
     assert "Ended in failure" in claude.finder_tasks[0]
+
+
+def test_ci_reaches_the_finder_and_a_question(run, repo, pr, claude):
+    notes = [("store/stock.py", 5, "failure", "Wrong operand"), ("other.py", 1, "failure", "Elsewhere")]
+    linted = {"conclusion": "success", "output": {}, "annotations": notes}
+    repo.check_runs.append({"id": 1, "name": "lint", "head_sha": pr.head, **linted})
+    repo.statuses = [("jenkins", True, "3 tests fail"), ("deploy", False, "Deployed")]
+    run(pr.opened())
+    run(pr.comment("/review ask why is CI red?"))
+    for task in (claude.finder_tasks[0], claude.asked[-1].task):
+        assert "store/stock.py:5 failure: Wrong operand" in task and "3 tests fail" in task
+        assert "Elsewhere" not in task and "Deployed" not in task
+
+
+def test_only_this_repositorys_mentioned_issues_are_read(run, repo, claude):
+    repo.issues = {number: f"Issue {number}." for number in range(2, 9)}
+    body = "Part of #2, acme/store#3 and https://forge.example/acme/store/issues/4. Not other/repo#5, `#6` or a#7. #99"
+    run(repo.open(BROKEN, body=body).opened())
+    assert [number for number in repo.issues if f"Issue {number}." in claude.finder_tasks[0]] == [2, 3, 4]

@@ -18,11 +18,11 @@ def test_a_sound_objection_withdraws_the_finding(run, pr, claude):
     assert "The caller guards it." in claude.asked[-1].task and pr.verdict == ("Complete", "success")
 
 
-def test_a_thread_gets_three_answers_at_most(run, pr):
+def test_a_thread_gets_three_answers_at_most_and_is_told_so_once(run, pr):
     run(pr.opened())
     for _ in range(5):
         run(pr.reply(pr.threads[0], "No."))
-    assert [answer[:19] for answer in answers(pr.threads[0])] == ["The finding stands."] * 3
+    assert [answer[:19] for answer in answers(pr.threads[0])] == ["The finding stands."] * 3 + ["This thread has had"]
 
 
 @pytest.mark.parametrize("by", ["stranger", "helper[bot]"])
@@ -36,7 +36,7 @@ def test_an_outside_author_is_heard_but_cannot_lift_a_block(run, repo, claude):
     run((pr := repo.open(BROKEN, author="stranger", fork=True)).opened())
     claude.script = CONVINCED
     run(pr.reply(pr.threads[0], "The caller guards it.", "stranger"))
-    assert "only a maintainer can close it" in answers(pr.threads[0])[0] and pr.verdict == ("Complete", "failure")
+    assert "ask a maintainer to close it" in answers(pr.threads[0])[0] and pr.verdict == ("Complete", "failure")
 
 
 def test_dismiss_works_in_the_findings_thread(run, pr):
@@ -62,8 +62,8 @@ def test_a_dismissal_in_a_thread_holds_among_other_replies_and_until_it_is_untic
     run(pr.opened())
     for _ in range(earlier):
         run(pr.reply(pr.threads[0], "No."))
-    pr.reply(pr.threads[0], "/review dismiss", "owner")
-    run(pr.reply(pr.threads[0], "Thanks"))
+    for event in [pr.reply(pr.threads[0], "/review dismiss", "owner"), pr.reply(pr.threads[0], "Thanks")]:
+        run(event)
     assert "dismissed" in pr.items("x")[0]
     run(pr.tick("F1", box=" "))
     run(pr.reply(pr.threads[0], "So it is open again."))

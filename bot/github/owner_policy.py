@@ -1,0 +1,50 @@
+"""Reads an owner's policy: `checkrein.yml` at the root of their `.github` repository, on its default branch."""
+
+from collections.abc import Callable
+
+from bot.github.answers import GitHubError
+from bot.github.api import Api
+from bot.github.app.auth import token_api
+from bot.github.base_branch import BLOB_FIELDS, text_of_blob
+from bot.pulls.forge import StoredFile
+from bot.pulls.repo_config import layer_of
+from bot.review.config.file import ConfigFile, unreadable_config
+from bot.review.from_settings import default_config
+from bot.settings import Settings
+
+POLICY_REPO = ".github"
+_NAMES = {"yml": "checkrein.yml", "yaml": "checkrein.yaml"}
+_FILES = " ".join(f'{alias}: object(expression: "HEAD:{name}") {BLOB_FIELDS}' for alias, name in _NAMES.items())
+_QUERY = f"query($owner: String!, $name: String!) {{ repository(owner: $owner, name: $name) {{ {_FILES} }} }}"
+
+
+def read_policy_files(api: Api, owner: str) -> list[StoredFile]:
+    """Empty if there is no such repository, or this credential cannot see it: GitHub answers both alike."""
+    repo = f"{owner}/{POLICY_REPO}"
+    try:
+        found = api.graphql(_QUERY, owner=owner, name=POLICY_REPO)["repository"]
+    except GitHubError as error:
+        if error.status == 404 and not error.is_transient:
+            return []
+        raise
+    blobs = {f"{repo}/{name}": found[alias] for alias, name in _NAMES.items() if found[alias]}
+    return [StoredFile(path, blob["byteSize"], text_of_blob(blob, api, repo)) for path, blob in blobs.items()]
+
+
+def upper_layers_by_token(settings: Settings) -> Callable[[str], ConfigFile]:
+    """`Runtime.upper_layers` for the Action and the terminal. Raises `SettingsError`."""
+    defaults = default_config(settings)
+
+    def above(repo: str) -> ConfigFile:
+        owner = repo.partition("/")[0]
+        try:
+            return layer_of(read_policy_files(token_api(settings), owner), defaults)
+        except GitHubError as error:
+            return out_of_reach(owner, error, defaults)
+
+    return above
+
+
+def out_of_reach(owner: str, error: GitHubError, defaults: ConfigFile) -> ConfigFile:
+    """There may be a policy, so the check must not pass."""
+    return unreadable_config(f"could not be read: {error}", defaults, f"{owner}/{POLICY_REPO}/{_NAMES['yml']}")

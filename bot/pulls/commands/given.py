@@ -1,0 +1,35 @@
+"""A command, as someone with the right to do so gave it."""
+
+from dataclasses import dataclass, replace
+
+from bot.masking import one_line
+from bot.pulls.commands.parse import Command
+from bot.pulls.decision import Answer, Decision
+from bot.pulls.pull import Comment, Thread
+from bot.pulls.runtime import Runtime
+from bot.pulls.snapshot import Snapshot
+
+LONGEST_REASON = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    command: Command
+    comment: Comment
+    key: str  # marks its answer, so that it is answered once
+    snapshot: Snapshot
+    runtime: Runtime
+
+    @property
+    def reason(self) -> str:
+        """Its text, masked and cut to be stored."""
+        return one_line(self.runtime.mask(self.command.text), LONGEST_REASON)
+
+    @property
+    def thread(self) -> Thread | None:
+        return self.snapshot.pull.thread_of(self.comment)
+
+
+def answered(given: Given, decision: Decision, text: str) -> Decision:
+    """The answer goes where the command was given."""
+    return replace(decision, answers=[*decision.answers, Answer(given.key, text, given.thread)])

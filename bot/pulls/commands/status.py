@@ -1,0 +1,70 @@
+"""`/review status`: what was spent, which settings are in effect, and what the last review read."""
+
+import json
+
+from bot.pulls.allowance import spent_so_far
+from bot.pulls.checklist.render import dollars
+from bot.pulls.commands.given import Given, answered
+from bot.pulls.decision import Decision
+from bot.pulls.posts import inert
+from bot.review.config.file import ConfigFile
+from bot.review.config.locks import locked_keys
+from bot.review.state import State
+
+LONGEST_VALUE = 120  # characters
+_CAP_NAMES = {
+    "CHECKREIN_MAX_DAILY_BUDGET_USD": "All repositories, today (UTC)",
+    "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD": "This repository, today (UTC)",
+    "CHECKREIN_MAX_MONTHLY_BUDGET_USD": "All repositories, this month (UTC)",
+}
+
+
+def status(given: Given, decision: Decision) -> Decision:
+    state = decision.state
+    problems = [inert.inline(given.runtime.mask(problem)) for problem in given.snapshot.config_file.problems]
+    blocks = [_last_review(state), _spending(given, state), _settings(given.snapshot.config_file, given), *problems]
+    return answered(given, decision, "\n\n".join(blocks))
+
+
+def _last_review(state: State) -> str:
+    run = state.run
+    if not run:
+        return "This pull request has had no review yet."
+    text = f"The last review, of {run.head[:7]}, is {run.status}."
+    if state.paused:
+        text += " Automatic reviews are paused."
+    if not run.read:
+        return f"{text} It read no rules, issues or lessons."
+    return f"{text} Besides the code, it read {', '.join(map(inert.code, run.read))}."
+
+
+def _spending(given: Given, state: State) -> str:
+    runtime = given.runtime
+    run = state.run
+    of_review = dollars(run.cost_usd, is_at_most=run.cost_is_at_most) if run else "$0.00"
+    on_pull = dollars(spent_so_far(state, runtime.journal.spent_on_pull()), is_at_most=state.spent_is_at_most)
+    rows = [
+        ("The last review", of_review, runtime.limits_of(given.snapshot.config).budget.usd),
+        ("This pull request", on_pull, runtime.settings.max_pr_budget_usd),
+    ]
+    rows += [(_CAP_NAMES.get(cap.name, cap.name), f"${cap.spent:.2f}", cap.limit) for cap in runtime.journal.caps()]
+    lines = [f"| {name} | {spent} | ${limit:.2f} |" for name, spent, limit in rows]
+    return "\n".join(["| Budget | Spent | Cap |", "|---|---|---|", *lines])
+
+
+def _settings(file: ConfigFile, given: Given) -> str:
+    """Every key that some layer sets, and those of the gate in any case."""
+    values = file.config.model_dump(mode="json")
+    values["path_instructions"] = [entry.model_dump(exclude_unset=True) for entry in file.config.path_instructions]
+    rows = ["| Setting | Value | From |", "|---|---|---|"]
+    for key, value in values.items():
+        if key in file.origins or key in ("fail_on", "min_severity"):
+            text = value if isinstance(value, str) else json.dumps("none" if value is None else value).strip('"')
+            text = given.runtime.mask(text)
+            shown = inert.code(text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…")
+            origin = inert.code(file.origins[key]) if key in file.origins else "the default"
+            if key in locked_keys(file.config):
+                origin += ", locked"
+            rows.append(f"| `{key}` | {inert.cell(shown)} | {origin} |")
+    model = inert.code(given.runtime.settings.model)
+    return "\n".join(rows) + f"\n\nAll other settings have their defaults. The model is {model}."

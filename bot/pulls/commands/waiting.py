@@ -1,0 +1,46 @@
+"""Which comments' commands a request carries out, and how the state remembers that."""
+
+from bot.pulls.checklist.markers import has_reply
+from bot.pulls.commands.parse import commands_in
+from bot.pulls.pull import Comment, Pull
+from bot.pulls.request import Request
+from bot.pulls.runtime import Runtime
+from bot.review.state import State
+
+MOST_REMEMBERED = 60  # inline comments and reviews
+
+
+def waiting_comments(request: Request, pull: Pull, state: State, runtime: Runtime) -> list[Comment]:
+    """The request's own comment. Where events can be dropped, also every other that has not had its turn."""
+    own = [request.comment] if request.comment and commands_in(request.comment.body, pull.our_name) else []
+    is_from_first_release = request.kind == "replied" and not request.comment  # it did not store the reply
+    if not runtime.catches_up and not is_from_first_release:
+        return own
+
+    with_commands = [post for post in pull.posts if not pull.is_ours(post) and commands_in(post.body, pull.our_name)]
+    elsewhere = [post for post in with_commands if post.kind != "conversation"][-MOST_REMEMBERED:]
+    if is_from_first_release:
+        candidates = [post for post in elsewhere if post.kind == "inline"][-1:]
+    else:
+        candidates = [post for post in with_commands if post.kind == "conversation"] + elsewhere
+    waiting = {post.key: post for post in candidates if not _is_done(post, pull, state)}
+    waiting |= {post.key: post for post in own if runtime.is_retry or not _is_done(post, pull, state)}
+    return sorted(waiting.values(), key=lambda post: (post.created_at, post.id))
+
+
+def mark_as_done(state: State, comment: Comment) -> State:
+    """A review's ids are given while it is a draft, so only the conversation's tell what came first."""
+    if comment.kind == "conversation":
+        return state.replace(last_command=max(state.last_command, comment.id))
+    keys = dict.fromkeys([*state.other_commands, comment.key])
+    return state.replace(other_commands=list(keys)[-MOST_REMEMBERED:])
+
+
+def _is_done(comment: Comment, pull: Pull, state: State) -> bool:
+    if comment.kind == "conversation":
+        return comment.id <= state.last_command
+    if comment.key in state.other_commands:
+        return True
+    # The first release marked an inline command only by its answer or, for a dismissal, in the finding.
+    was_obeyed = any(comment.id == finding.last_command for finding in state.findings)
+    return comment.kind == "inline" and (was_obeyed or has_reply(pull, comment))

@@ -1,0 +1,165 @@
+"""Layers of config, locks, gates for folders, pilots, and authors who may not lift their own block."""
+
+import pytest
+
+from bot.review.config.file import ConfigFile, read_config
+from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, ORDERS, STOCK, THE_CALLER, Reviewing
+
+CONFIG = ".github/checkrein.yml"
+POLICY = "acme/.github/checkrein.yml"
+LOCKED_GATE = "fail_on: high\nlocked: [fail_on]"
+
+
+def layers(policy, own=""):
+    return read_config(own, read_config(policy, ConfigFile(), POLICY))
+
+
+@pytest.fixture
+def under(run, repo):
+    """Reviews a new pull request under this policy and this config of the repository's own."""
+
+    def under(policy, own="", edits=BROKEN, **details):
+        repo.commit({CONFIG: own})
+        pr = repo.open(edits, **details)
+        run(pr.opened(), upper_layers=lambda name: read_config(policy, ConfigFile(), POLICY))
+        return pr
+
+    return under
+
+
+@pytest.mark.parametrize(
+    ("key", "locked", "wanted", "expected", "is_noted"),
+    [
+        ("fail_on", "high", "none", "high", True),
+        ("fail_on", "high", "medium", "medium", False),
+        ("min_severity", "medium", "critical", "medium", True),
+        ("auto", "true", "false", True, True),
+        ("author_can_dismiss", "false", "true", False, True),
+        ("outside_contributors", "false", "true", False, True),
+        ("skip_labels", "[wip, big]", "[WIP, mine]", ["wip"], True),
+        ("ignore", "[gen/]", "[src/, '!gen/a.py']", ["gen/", "!gen/a.py"], True),
+        ("only_paths", "[a/]", "[b/, '!a/']", ["a/", "b/"], True),
+        ("only_labels", "[]", "[pilot]", [], True),
+        ("instructions", "Ours.", "Theirs.", "Ours.\n\nTheirs.", False),
+        ("max_budget_usd", "2", "3", 2, True),
+    ],
+)
+def test_a_locked_key_can_only_be_tightened(key, locked, wanted, expected, is_noted):
+    file = layers(f"{key}: {locked}\nlocked: {key}", f"{key}: {wanted}")
+    assert (getattr(file.config, key), bool(file.problems), file.unsafe) == (expected, is_noted, False)
+
+
+def test_a_key_that_is_not_locked_is_replaced_and_each_names_its_layer():
+    file = layers("fail_on: high\ndrafts: true", "fail_on: none")
+    assert file.config.fail_on is None and file.origins == {"fail_on": CONFIG, "drafts": POLICY}
+
+
+def test_no_later_layer_takes_a_lock_away():
+    operators = read_config(LOCKED_GATE, ConfigFile(), "operator")
+    file = read_config("locked: []\nfail_on: none", read_config("locked: [auto]\nfail_on: none", operators, POLICY))
+    assert (file.config.fail_on, file.config.locked) == ("high", ["fail_on", "auto"])
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "fail_on: none",
+        "min_severity: critical",
+        "ignore: ['**']",
+        "skip_authors: [author]",
+        "only_paths: [docs/]",
+        "only_labels: [never]",
+        "auto: false",
+        "skip_branches: ['*']",
+        "max_turns: 1",
+        "path_instructions: [{path: store/, fail_on: none}]",
+        "path_instructions: [{path: store/, min_severity: critical}]",
+        "fail_on: [",
+    ],
+)
+def test_no_key_is_a_way_round_a_locked_gate(under, own):
+    assert under(LOCKED_GATE, own).verdict[1] in ("failure", "action_required")
+
+
+def test_attributes_are_no_way_round_a_locked_gate(under, repo):
+    repo.commit({".gitattributes": "* linguist-generated\n"})
+    assert (under("fail_on: high").verdict[1], under(LOCKED_GATE).verdict[1]) == ("success", "failure")
+
+
+def test_a_locked_gate_for_a_folder_outlasts_the_repositorys_entries(under):
+    policy = "path_instructions: [{path: store/, fail_on: high}]\nlocked: [fail_on]"
+    assert under(policy, "path_instructions: [{path: store/, fail_on: none}]").verdict[1] == "failure"
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "fail_on: [high",
+        "locked: [fail-on]",
+        "lock: [fail_on]",
+        "author_can_dismiss: maybe",
+        "path_instructions: [{path: a/, fail_on: hihg}]",
+        "path_instructions: [{path: a/, failon: high}]",
+    ],
+)
+def test_a_policy_with_a_mistake_never_opens_the_gate(under, policy):
+    mends_its_own = under(policy, "fail_on: [", MENDED | {CONFIG: "fail_on: none\n"})
+    exempt = under(policy, author="renovate[bot]")
+    assert mends_its_own.verdict[1] == exempt.verdict[1] == "action_required" and POLICY in mends_its_own.checklist
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        (f"path_instructions: [{{path: {ORDERS}, fail_on: medium}}]", ["failure", "neutral"]),
+        (f"fail_on: medium\npath_instructions: [{{path: {STOCK}, fail_on: none}}]", ["failure", "neutral"]),
+        ("path_instructions: [{path: store/, fail_on: high}, {path: '*.py', fail_on: none}]", ["neutral", "failure"]),
+        ("path_instructions: [{path: store/, min_severity: high}]", ["success", "neutral"]),
+    ],
+)
+def test_a_folder_has_a_gate_of_its_own(under, own, expected):
+    assert [under("", own, edits).verdict[1] for edits in (NOISY, BROKEN)] == expected
+
+
+def test_a_folders_gate_asks_for_a_review_only_of_changes_that_touch_it(under):
+    own = f"path_instructions: [{{path: {STOCK}, fail_on: high}}]"
+    assert [under("", own, edits, draft=True).verdict[1] for edits in (BROKEN, NOISY)] == ["action_required", "skipped"]
+
+
+def test_a_pilot_on_some_paths_leaves_the_rest_alone(under, run, claude):
+    own = f"only_paths: [{STOCK}]\nfail_on: medium"
+    others = under("", own, NOISY, draft=True)
+    assert (others.verdict, others.comments, claude.asked) == (("Skipped", "skipped"), [], [])
+    mixed = under("", own, NOISY | BROKEN)
+    assert len(mixed.items()) == 1 and "outside `only_paths`" in mixed.checklist
+    run(others.comment("/review"))
+    assert len(others.items()) == 1
+
+
+def test_moving_a_file_out_of_the_pilot_is_reviewed(under, repo):
+    moved = {STOCK: None, "lib/stock.py": repo.trees[repo.main][STOCK]}
+    assert under("", "only_paths: [store/]", moved).verdict[0] == "Complete"
+
+
+def test_a_pilots_label_starts_the_review(under, run):
+    pr = under("", "only_labels: [Pilot]\nfail_on: high")
+    assert pr.verdict == ("Skipped", "skipped") and not pr.comments
+    pr.labels.append("pilot")
+    run(pr.event("labeled", label={"name": "pilot"}))
+    assert pr.verdict == ("Complete", "failure")
+
+
+def test_an_author_cannot_lift_their_own_block_by_any_means(under, run, claude):
+    pr = under("", "fail_on: high\nauthor_can_dismiss: false", BROKEN | NOISY)
+    claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
+    thread = pr.threads[0]
+    run(pr.comment("/review dismiss F1 F2", "author"))
+    run(pr.comment("/review accept trust me", "author"))
+    run(pr.tick("F1", "author"))
+    run(pr.reply(thread, "The caller checks it."))
+    run(pr.reply(thread, "/review dismiss"))
+    run(pr.resolve(thread, "author"))
+    assert pr.verdict[1] == "failure" and len(pr.items()) == 1
+    assert pr.answers[0].startswith("Not dismissed: F1.") and pr.answers[1].startswith("Not accepted.")
+    run(pr.comment("/review dismiss F1"))
+    assert pr.verdict[1] == "success"

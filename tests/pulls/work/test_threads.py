@@ -1,0 +1,147 @@
+"""Threads behave like a colleague: commands, questions and mentions work in them, and chatter costs nothing."""
+
+import pytest
+
+from bot.pulls.commands.intent import Intent, intent_of
+from tests.fakes.scripts import BROKEN, STOCK, WRONG
+from tests.pulls.work.test_replies import answers
+
+CONFIG = ".github/checkrein.yml"
+
+
+@pytest.mark.parametrize(
+    ("intent", "replies"),
+    [
+        (
+            Intent.NOT_FOR_US,
+            [
+                "Thanks!",
+                "👍",
+                ":+1:",
+                "+1",
+                "Good catch, fixed in 4e1a9c2.",
+                "> The last item cannot be sold\n\nWill do, thank you",
+                "@dev can you take this one?",
+                "Good catch. @dev could you look?",
+                "What do you think, @dev?",
+                "cc @acme/payments",
+            ],
+        ),
+        (
+            Intent.QUESTION,
+            [
+                "Why is this a problem?",
+                "I don't follow. How would that happen?",
+                "Is this reachable from `place()`?",
+                "Thanks! Can you show a fix",
+                "Please explain.",
+                "为什么\uff1f",
+            ],
+        ),
+        (
+            Intent.OBJECTION,
+            [
+                "No.",
+                "It is.",
+                "Thanks, but the caller checks it.",
+                "Doesn't the caller check this?",
+                "The caller checks it. Isn't that enough?",
+                "As @dev said, this is on purpose.",
+                "When the list is empty, the caller returns",
+                "`@cached` makes this safe",
+                "```\nif count: return\n```",
+            ],
+        ),
+    ],
+)
+def test_what_a_reply_means(intent, replies):
+    assert {reply: intent_of(reply) for reply in replies} == dict.fromkeys(replies, intent)
+
+
+def test_chatter_costs_nothing_and_gets_nothing(run, pr):
+    run(pr.opened())
+    costs = [run(pr.reply(pr.threads[0], text)).cost_usd for text in ("Thanks!", "@dev is this yours?")]
+    assert costs == [0, 0] and answers(pr.threads[0]) == []
+
+
+@pytest.mark.parametrize("is_dismissed", [False, True])
+def test_a_question_about_a_finding_is_answered_once(run, pr, claude, is_dismissed):
+    run(pr.opened())
+    if is_dismissed:
+        run(pr.tick("F1"))
+    event = pr.reply(pr.threads[0], "Why is this a problem?")
+    run(event)
+    run(event)
+    (answer,) = answers(pr.threads[0])
+    assert answer.startswith("Tightens the stock check.") and "thread of your finding F1" in claude.asked[-1].task
+
+
+@pytest.mark.parametrize("action", [False, True])
+@pytest.mark.parametrize("asking", ["/review ask why?", "@{} why?", "@{}[bot], /review ask why?"])
+def test_a_question_on_any_line_is_answered_in_its_thread(run, pr, claude, asking, action):
+    name = "github-actions" if action else "Checkrein"
+    run(pr.start_thread(STOCK, 5, asking.format(name)), action=action)
+    run(pr.reply(pr.threads[0], "Thanks"), action=action)
+    _question, answer, _thanks = pr.threads[0]["comments"]
+    question = claude.asked[0].task.partition("in a thread on ")[2]
+    assert "Tightens" in answer["body"] and question.startswith(f"{STOCK}, line 5") and WRONG in question
+
+
+@pytest.mark.parametrize(
+    "text", ["@checkrein-fan why?", "@checkrein thanks!", "> @checkrein why?", "I told @checkrein"]
+)
+def test_other_mentions_cost_nothing(run, pr, claude, text):
+    run(pr.comment(text))
+    assert not claude.asked and not pr.answers
+
+
+def test_under_a_personal_token_a_mention_is_for_that_person(run, pr, claude):
+    run(pr.comment("@owner why?", "author"), login="owner")
+    assert not claude.asked
+
+
+def test_a_command_in_a_reviews_body_is_obeyed_once(run, pr, claude):
+    run(pr.opened(), action=True)
+    event = pr.submit_review("Looks fine.\n\n/review full")
+    run(event, action=True)
+    run(pr.comment("/review help"), action=True)
+    run(event, action=True)
+    assert len(claude.finder_tasks) == 2
+
+
+def test_the_action_catches_up_on_an_inline_command_whose_id_is_lower(run, pr):
+    run(pr.opened(), action=True)
+    pr.start_thread(STOCK, 5, "/review dismiss F1")
+    drafted = pr.threads.pop()
+    run(pr.start_thread(STOCK, 5, "/review help"), action=True)
+    pr.threads.append(drafted)
+    run(pr.comment("/review status"), action=True)
+    assert pr.items() == []
+
+
+def test_a_job_of_the_first_release_still_dismisses_in_a_thread(run, pr, monkeypatch):
+    run(pr.opened())
+    monkeypatch.setattr("bot.github.events._about_post", lambda pull, post: {"kind": "replied", "number": pr.number})
+    run(pr.reply(pr.threads[0], "/review dismiss"))
+    assert answers(pr.threads[0]) == ["Dismissed."]
+
+
+@pytest.mark.parametrize("action", [False, True])
+@pytest.mark.parametrize(("by", "is_heard"), [("claude[bot]", True), ("other[bot]", False), ("claude", False)])
+def test_only_a_trusted_bot_counts_as_a_maintainer(run, repo, by, is_heard, action):
+    repo.commit({CONFIG: "trusted_bots: [claude]\nfail_on: high"})
+    run((pr := repo.open(BROKEN)).opened(), action=action)
+    run(pr.reply(pr.threads[0], "The caller checks it.", by), action=action)
+    run(pr.comment("/review dismiss F1", by), action=action)
+    assert (len(pr.threads[0]["comments"]) == 3, pr.items() == []) == (is_heard, is_heard)
+
+
+def test_a_bot_that_answers_each_answer_with_a_command_falls_silent(run, repo):
+    repo.commit({CONFIG: "trusted_bots: claude[bot]"})
+    pr = repo.open(BROKEN)
+    for _ in range(25):
+        run(pr.comment("/review help", "claude[bot]"))
+    assert len(pr.answers) == 21 and "ignored until a person" in pr.answers[-1]
+    pr.comment("Go on.")
+    run(pr.comment("/review help", "claude[bot]"))
+    assert len(pr.answers) == 22
