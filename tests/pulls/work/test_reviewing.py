@@ -97,6 +97,4 @@ def test_a_review_ends_when_its_minutes_are_over(run, pr, claude, monkeypatch, m
     claude.script = Meanwhile(lambda: monkeypatch.setattr("bot.agent.control.time", later))
     run(pr.opened(), settings=dict(load_settings()))
     assert pr.verdict[0] == status
-    assert (
-        "limit of 2 minutes was reached; for more, ask whoever runs Checkrein (`CHECKREIN_MAX_M" in pr.checklist
-    ) == (status == "Partial")
+    assert ("`CHECKREIN_MAX_MINUTES` raises it" in pr.checklist) == (status == "Partial")
