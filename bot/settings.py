@@ -111,6 +111,7 @@ class Settings(BaseSettings):
     lease_seconds: float = _prefixed("lease_seconds", 60.0, ge=1, le=86400)
     drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=LONGEST_DRAIN_SECONDS)
     trace_days: int = _prefixed("trace_days", 30, ge=0, le=36500)
+    cache_mb: int = _prefixed("cache_mb", 2000, ge=0)
     allowed_owners: str | None = _prefixed("allowed_owners")
     admin_token: SecretStr | None = _prefixed("admin_token")
     ca_bundle: UserPath | None = _prefixed("ca_bundle")

@@ -11,8 +11,10 @@ import sqlalchemy as sa
 from flask import Blueprint, request
 
 from bot import logs
+from bot.github.app.installations import removal_of
 from bot.github.events import request_of
 from bot.pulls.request import Request
+from bot.server import removals
 from bot.server.credentials import Credentials, Services, is_same_secret
 from bot.server.jobs import EXPRESS_QUEUE, MAIN_QUEUE, Jobs
 from bot.server.worker import Worker
@@ -48,6 +50,9 @@ def webhook_routes(credentials: Credentials, jobs: Jobs, worker: Worker) -> Blue
             payload = _payload_of(body)
         except (ValueError, KeyError, RecursionError):
             return "The body is not JSON.\n", 400
+        if removal := removal_of(request.headers.get("X-GitHub-Event", ""), payload):
+            removals.forget(removal, services.settings)
+            return "What was kept of these repositories is deleted.\n", 200
         job_request = request_of(request.headers.get("X-GitHub-Event", ""), payload)
         if not job_request or job_request.kind == "other" or not job_request.installation:
             return "Nothing to do for this event.\n", 200
