@@ -106,7 +106,7 @@ def test_optional_rights_are_warnings_that_say_what_is_lost(cli, app):
     del app.permissions["issues"]
     app.events[:] = ["pull_request"]
     done = cli("doctor")
-    assert done.exit_code == 0 and len(notes(done, "warning")) == 5
+    assert done.exit_code == 0 and len(notes(done, "warning")) == 6
     assert "`/review` commands" in done.stdout and "check_run" not in done.stdout
 
 

@@ -24,7 +24,7 @@ def outputs():
 def test_it_reviews_and_writes_its_outputs_and_summary(action, pr, github, claude):
     assert action(pr.opened(), GITHUB_API_URL=f"{github.url}/api/v3").exit_code == 0
     assert outputs() == {"status": "complete", "findings": "1", "cost-usd": f"{claude.bill:.4f}"}
-    assert pr.items()[0] in Path("summary").read_text()
+    assert pr.checklist in Path("summary").read_text()
 
 
 @pytest.mark.parametrize(

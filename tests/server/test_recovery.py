@@ -117,6 +117,6 @@ def test_what_an_answer_said_reaches_the_checklist_on_the_next_try(store, pr, gi
     claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_FIX})
     pr.push(MENDED)
     github.fail("PATCH .*/comments", times=4)
-    store.add(pr.reply(pr.threads[0], "Fixed."))
+    store.add(pr.reply(pr.threads[0], "My push mends this."))
     store.run_all()
     assert "fixed in" in pr.items("x")[0] and len(pr.threads[0]["comments"]) == 3
