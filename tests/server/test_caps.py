@@ -1,10 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from bot.agent import Attempt
+from bot.server import cap_warnings
+from bot.server.tables import calls
 from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
+from tests.server.pages.sample import call_row, insert, job_row
 
 
 @pytest.mark.parametrize("cap", ["max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd"])
@@ -31,3 +35,23 @@ def test_deleting_the_checklist_does_not_reset_the_pull_requests_cap(store, pr, 
         pr.comments.clear()
         store.run(store.add(pr.comment("/review")))
     assert 0.5 < claude.bill <= 1
+
+
+def test_the_log_warns_once_for_each_cap_and_period(store, repo, claude, caplog, monkeypatch):
+    def warnings():
+        return sorted(record.getMessage() for record in caplog.records if "cap is spent" in record.getMessage())
+
+    caps = {"max_daily_budget_usd": 100, "max_repo_daily_budget_usd": 95, "max_monthly_budget_usd": 90}
+    store.services = replace(store.services, settings=store.settings.model_copy(update=caps))
+    earlier = job_row(0, repo_id=repo.id)
+    for usd, expected in ((71, 0), (1, 1), (8, 3), (1, 3)):
+        insert(store.database, calls, call_row(earlier, cost_usd=usd, day=str(cap_warnings.today())))
+        store.run(store.add(repo.open(BROKEN).opened()))
+        assert len(warnings()) == expected
+    assert "84% of acme/store's daily cap is spent" in warnings()[-1]
+
+    next_year = cap_warnings.today() + timedelta(days=366)
+    monkeypatch.setattr(cap_warnings, "today", lambda: next_year)
+    insert(store.database, calls, call_row(earlier, cost_usd=85, day=str(next_year)))
+    cap_warnings.warn_of_high_caps(store.database, store.services.settings)
+    assert len(warnings()) == 6

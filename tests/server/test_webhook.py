@@ -46,3 +46,11 @@ def test_a_malformed_or_unknown_event_is_no_server_error(post):
 
 def test_a_strangers_installation_starts_no_job(post, github):
     assert post(*github.repository("stranger/store", {}).open({"a.py": "a\n"}).opened()) == (200, 0)
+
+
+def test_the_previous_secret_is_accepted_too_and_is_masked(monkeypatch, request):
+    monkeypatch.setenv("GITHUB_WEBHOOK_SECRET_PREVIOUS", "the-secret-before")
+    post = request.getfixturevalue("post")
+    secrets = (WEBHOOK_SECRET, "the-secret-before", "another", "")
+    assert [post("ping", b"{}", signed(b"{}", secret))[0] for secret in secrets] == [200, 200, 401, 401]
+    assert load_settings().masker()("the-secret-before") == "[masked]"

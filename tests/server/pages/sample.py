@@ -5,6 +5,9 @@ import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
+from bot.pulls import obstacles
+from bot.pulls.obstacles import Obstacle
+from bot.server.endings import obstacle_columns
 from bot.server.tables import calls, findings, jobs, repos
 
 REPOS = ["storefront", "payments", "mobile-app", "warehouse", "infra", "docs"]
@@ -19,6 +22,7 @@ TITLES = [
     "Validate coupon codes on the server",
     "Send receipts in the buyer's language",
 ]
+AUTHORS = ["dev-one", "dev-two", "dev-three", "dev-four", "dev-five", "renovate[bot]"]
 STATUSES = {"complete": 86, "partial": 4, "superseded": 5, "skipped": 3, "failed": 1, "stopped": 1}
 TOKENS = {"input_tokens": 40, "output_tokens": 900, "cache_write_tokens": 4000, "cache_read_tokens": 18_000}
 BATCH = 5000
@@ -70,11 +74,25 @@ def seed(database, reviews, days=30, repositories=6):
     insert(database, repos, *({"id": id_, "name": names[id_ - 1], **totals} for id_, totals in sums.items()))
 
 
+def seed_troubles(database):
+    """Job 9001 failed, and 9002 met the daily cap, of which it has spent most."""
+    cause = "the model's provider refused the credentials: check ANTHROPIC_API_KEY"
+    failed = job_row(9001, status="failed", state="failed", **obstacle_columns(obstacles.failure(cause)))
+    met = Obstacle(kind="capped", cause="too little was left of `CHECKREIN_MAX_DAILY_BUDGET_USD`", remedy="Raise it.")
+    capped = job_row(9002, status="partial", cost_usd=85, started_at=time.time(), **obstacle_columns(met))
+    insert(database, jobs, failed, capped)
+    insert(database, calls, call_row(capped, cost_usd=85))
+    repo = database.insert(repos).values(id=1, name=failed["repo"], installation=1)
+    with database.write() as connection:
+        connection.execute(repo.on_conflict_do_update(index_elements=["id"], set_={"installation": 1}))
+
+
 def _review(chance, job, start):
     (status,) = chance.choices(list(STATUSES), STATUSES.values())
     turns = 0 if status == "skipped" else chance.randint(3, 9)
     job |= {"status": status, "kind": chance.choice(["opened", "pushed", "pushed", "command"]), "turns": turns}
     job["cost_usd"] = turns * chance.uniform(0.03, 0.09)
+    job["author"] = AUTHORS[int(len(AUTHORS) * (job["id"] * 0.618 % 1) ** 2)]
     found = chance.choice([0, 0, 1, 1, 2, 3])
     job["findings"] = found if turns else 0
     end = start + 1 + turns * chance.uniform(6, 16)

@@ -12,7 +12,7 @@ from tests.fakes.claude import KEY
 from tests.fakes.processes import app_environment, wait_for
 from tests.fakes.scripts import LAST_ITEM, WRONG, Pause, Reviewing
 from tests.server.pages.conftest import PASSWORD
-from tests.server.pages.sample import seed
+from tests.server.pages.sample import seed, seed_troubles
 from tests.server.pages.test_review_page import store_review
 
 expect.set_options(timeout=20_000)
@@ -96,10 +96,69 @@ def test_filters_and_paging_work_by_keyboard(site, address, page):
     expect(page.locator("#by-repository tbody tr")).to_have_count(6)
 
 
+@pytest.mark.parametrize("database_url", [""])
+def test_search_retry_and_the_spreadsheet_work_by_keyboard(built_database, site, address, page):
+    seed(site.database, 30)
+    seed_troubles(site.database)
+    page.goto(address)
+    page.get_by_role("searchbox").fill("storefront#9001")
+    page.keyboard.press("Enter")
+    expect(page.locator("#reviews tbody tr")).to_have_text([re.compile("refused the credentials.*Failed", re.S)])
+    page.locator("#retry summary").focus()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Retry all")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Queued")
+    expect(page.locator("#queue")).to_contain_text("example/storefront#9001 · Retried by the operator")
+    page.get_by_role("link", name="Spend", exact=True).press("Enter")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV of all months").press("Enter")
+    assert download.value.path().read_text().startswith("day,repository,pull_request,author,cost_usd")
+
+
+# Gives each text whose contrast with what lies behind it is below WCAG's 4.5. A canvas mixes the layers of colour.
+HARD_TO_READ = """() => {
+  const canvas = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
+  const lightness = (colours) => {
+    for (const colour of colours) { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); }
+    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((value) => value / 255)
+      .map((value) => value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const layers = (node) => node ? [...layers(node.parentElement), getComputedStyle(node).backgroundColor] : [];
+  const hasText = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim());
+  return [...document.querySelectorAll("body *")].filter(hasText).filter((node) => {
+    const ratio = lightness(layers(node)) / lightness([getComputedStyle(node).color]);
+    return Math.max(ratio, 1 / ratio) < 4.5;
+  }).map((node) => node.outerHTML);
+}"""
+
+
+def test_all_text_can_be_read_in_light_and_in_dark(site, address, page):
+    store_review(site.database, "Some words")
+    seed_troubles(site.database)
+    backgrounds = set()
+    for path in ("/", "/spend", "/reviews/1", "/reviews/9001"):
+        page.goto(address + path)
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+            assert page.evaluate(HARD_TO_READ) == [], (path, scheme)
+    assert len(backgrounds) == 2
+
+
 def test_no_page_is_wider_than_a_phone(site, address, page):
     store_review(site.database, "<img/src=x>" + "unbroken" * 30)
+    seed_troubles(site.database)
     page.set_viewport_size({"width": 340, "height": 700})
-    for path in ("/", "/findings", "/reviews/1", site.client.application.config["SETUP_PATH"]):
+    for path in (
+        "/",
+        "/spend",
+        "/findings",
+        "/reviews/1",
+        "/reviews/9001",
+        site.client.application.config["SETUP_PATH"],
+    ):
         page.goto(address + path)
         page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 340, path

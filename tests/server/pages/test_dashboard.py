@@ -1,6 +1,7 @@
 import html
 import re
 import time
+from urllib.parse import quote
 
 import pytest
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from bot.server.tables import calls, findings, jobs, repos
 from tests.server.pages.conftest import PASSWORD, words
 from tests.server.pages.sample import call_row, insert, job_row, seed
 
-PATHS = ("/", "/findings", "/metrics", "/reviews/1", "/reviews/1/trace.jsonl")
+PATHS = ("/", "/findings", "/spend", "/spend.csv", "/metrics", "/reviews/1", "/reviews/1/trace.jsonl")
 
 
 def listed(page):
@@ -32,7 +33,8 @@ def test_only_the_token_opens_it(site):
     insert(site.database, jobs, job_row(1))
     wrong = ("", "Bearer", "Bearer é", "Bearer a=b", "Basic !!", "Basic Og==", f"Digest {PASSWORD}")
     for path in PATHS:
-        assert {site.client.get(path, headers={"Authorization": each}).status_code for each in wrong} == {401}
+        browser = {"Accept": "text/html"}  # after so many guesses, a script would get 429
+        assert {site.client.get(path, headers=browser | {"Authorization": each}).status_code for each in wrong} == {401}
         assert site.client.get(path, headers={"Authorization": f"Bearer {PASSWORD}"}).status_code == 200
         assert "default-src 'none'" in site.get(path).headers["Content-Security-Policy"]
 
@@ -112,10 +114,40 @@ def test_spend_queue_outcomes_and_metrics_add_up(any_site):
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
 
 
+def test_a_pull_request_is_found_however_it_is_typed(any_site):
+    rows = [
+        job_row(1, number=12, title="Refund 100% at once", author="Ada", repo="example/shop"),
+        job_row(2, number=12, title="Page the orders", author=None, repo="example/payments", repo_id=2),
+        job_row(3, number=12, title="", author=None, status=None, kind="ticked"),
+        job_row(4, number=120, title="Refund less", author=None),
+    ]
+    insert(any_site.database, jobs, *rows)
+    insert(any_site.database, repos, {"id": 1, "name": "example/storefront"})
+    found = {
+        ("12", " #12 ", "PR 12", "pr #12"): [3, 2, 1],
+        ("Example/Storefront#12", "storefront #12", "https://github.com/example/storefront/pull/12/files#r1"): [3, 1],
+        ("shop#12", "once REFUND", "100%", "@ada", "%"): [1],
+        ("front#12", "_", "9" * 30, "a\0'b\\"): [],
+    }
+    for spellings, expected in found.items():
+        for typed in spellings:
+            page = any_site.get(f"/?q={quote(typed)}")
+            assert (page.status_code, listed(page)) == (200, expected), typed
+    assert "at most 500 characters" in words(any_site.get(f"/?q={'x' * 501}"))
+
+
+def test_a_mention_is_listed_only_if_it_posted_or_spent(site):
+    mention = {"kind": "mentioned", "status": None, "number": 1, "has_posted": False}
+    insert(site.database, jobs, job_row(1, **mention), job_row(2, **mention | {"has_posted": True}))
+    insert(site.database, jobs, job_row(3, **mention, cost_usd=1), job_row(4, **mention, finished_at=None))
+    assert [listed(site.get(path)) for path in ("/", "/?status=other", "/?q=1")] == [[3], [3, 2], [3, 2]]
+    assert "/reviews/4" not in site.get("/").text
+
+
 def test_a_database_that_fails_gives_503(site):
     with site.database.write() as connection:
         jobs.drop(connection)
-    assert {site.get(path).status_code for path in PATHS if path != "/findings"} == {503}
+    assert {site.get(path).status_code for path in PATHS if path not in ("/findings", "/spend.csv")} == {503}
 
 
 def test_amounts_and_times_read_well():

@@ -1,0 +1,90 @@
+"""A database of release 32c4360, at revision 0001 and with its rows, under this release."""
+
+import json
+
+import pytest
+import sqlalchemy as sa
+from alembic import command, config
+
+from bot.data_folder import private_folder
+from bot.server import tables
+from bot.server.app import create_app
+from bot.server.database import MIGRATIONS, Database, revisions
+from bot.server.jobs import Jobs
+from bot.server.worker import prepare_queues
+from bot.settings import load_settings
+from tests.server.pages.conftest import ADMIN, PASSWORD, words
+from tests.server.test_stored_jobs import STORED
+
+CAPPED = "too little of the budget was left; `CHECKREIN_MAX_DAILY_BUDGET_USD` raises it"
+
+
+def old_rows():
+    """A stored review that is yet to be posted, and beside it one job with each of these endings."""
+    rows = json.loads((STORED / "put_off_in_posting.json").read_text())["rows"]
+    (stored,) = rows["checkrein_jobs"]
+    (result,) = [json.loads(row["value"]) for row in rows["checkrein_checkpoints"] if row["key"] == "result"]
+    endings = {
+        101: ("failed", "the model's provider refused the credentials"),
+        102: ("partial", CAPPED),
+        103: ("partial", CAPPED.replace("DAILY_", "")),
+        104: ("skipped", None),
+    }
+    for number, (status, reason) in endings.items():
+        job = stored | {"id": number, "number": number, "delivery": None, "key": str(number), "cost_usd": 0}
+        job |= {"state": "done", "status": status, "finished_at": stored["started_at"] + 1}
+        if reason:
+            result["state"]["run"] |= {"status": status, "unreviewed": [{"path": "a.py", "reason": reason}]}
+            rows["checkrein_checkpoints"].append({"job_id": number, "key": "result", "value": json.dumps(result)})
+        else:
+            job |= {"repo": "acme/quiet", "repo_id": 77, "request": None}
+        rows["checkrein_jobs"].append(job)
+    finding = {"repo_id": stored["repo_id"], "number": 1, "finding": 9, "severity": "low", "status": "dismissed"}
+    return rows | {"checkrein_findings": [finding]}
+
+
+@pytest.fixture
+def old_database(database_url, app_settings, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", database_url)
+    monkeypatch.setenv("CHECKREIN_ADMIN_TOKEN", PASSWORD)
+    monkeypatch.setattr("bot.server.worker.Worker.start", lambda self: None)
+    monkeypatch.setattr("bot.server.app.configure_logging", lambda mask: None)
+    monkeypatch.setattr("bot.server.app.prepare_queues", lambda jobs, settings: None)
+    private_folder(load_settings().data_dir)
+    database = Database(load_settings())
+    alembic = config.Config()
+    alembic.set_main_option("script_location", str(MIGRATIONS))
+    schema = sa.MetaData()
+    with database.write() as connection:
+        alembic.attributes["connection"] = connection
+        command.upgrade(alembic, "0001")
+        schema.reflect(connection)
+        for name, rows in old_rows().items():
+            connection.execute(schema.tables[name].insert(), rows)
+    queues = Jobs(database)
+    prepare_queues(queues, load_settings())
+    yield database, [schema.tables[name] for name in old_rows()]
+    queues.client.destroy()
+    database.engine.dispose()
+
+
+def test_every_row_survives_and_retry_and_the_pages_work_on_them(old_database, cli):
+    database, old_tables = old_database
+    before = {table: set(database.read(table.select())) for table in old_tables}
+    assert database.revision() == "0001" and all(before.values())
+
+    output = cli("retry").output
+    assert database.revision() == revisions()[-1]
+    assert [table.name for table, rows in before.items() if not rows <= set(database.read(table.select()))] == []
+    assert output.startswith("Queued acme/store#101\nQueued acme/store#102\n2 pull requests")
+    requests = {row.kind: json.loads(row.request) for row in database.read(tables.jobs.select()) if row.request}
+    assert len({request["installation"] for request in requests.values()}) == 1 and "retried" in requests
+
+    client = create_app(load_settings()).test_client()
+    assert "acme/quiet</option>" in client.get("/", auth=ADMIN).text
+    failed = words(client.get("/reviews/101", auth=ADMIN))
+    assert "It failed Cause The model's provider refused the credentials. Remedy Run checkrein doctor" in failed
+    _, paid = client.get("/spend.csv", auth=ADMIN).text.splitlines()
+    day, repo, _, author, *_ = paid.split(",")
+    assert (repo, author) == ("acme/store", "")
+    assert "Not recorded 1" in words(client.get(f"/spend?month={day[:7]}", auth=ADMIN))
