@@ -42,7 +42,7 @@ class Obstacle(BaseModel):
 
 NO_WRITE_ACCESS = Obstacle(
     kind="ignored",
-    cause="its author has no write access to the repository",
+    cause="whoever wrote the command has no write access to the repository",
     remedy="Someone with write access can give the same command.",
 )
 JOINED = Obstacle(
@@ -59,6 +59,11 @@ SUPERSEDED = Obstacle(
 
 def failure(cause: str) -> Obstacle:
     return Obstacle(kind="failed", cause=cause, remedy=f"{RUN_THE_DOCTOR} {THEN_RETRY}")
+
+
+def refusal_of(answer: str) -> Obstacle:
+    remedy = "Whoever wrote the command has been told this, and can give it again."
+    return Obstacle(kind="ignored", cause=f"Checkrein refused it: {answer}", remedy=remedy)
 
 
 def waiting(met: Obstacle) -> Obstacle:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from bot.masking import one_line
 from bot.pulls.commands.parse import Command
 from bot.pulls.decision import Answer, Decision
+from bot.pulls.obstacles import refusal_of
 from bot.pulls.pull import Comment, Thread
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
@@ -33,3 +34,8 @@ class Given:
 def answered(given: Given, decision: Decision, text: str) -> Decision:
     """The answer goes where the command was given."""
     return replace(decision, answers=[*decision.answers, Answer(given.key, text, given.thread)])
+
+
+def refused(given: Given, decision: Decision, text: str) -> Decision:
+    """The command is not carried out, and the answer says why."""
+    return replace(answered(given, decision, text), obstacle=refusal_of(text))

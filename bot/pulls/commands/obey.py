@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.pulls import gate, obstacles
 from bot.pulls.commands.dismiss import dismiss
-from bot.pulls.commands.given import Given, answered
+from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.help import HELP
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.commands.status import status
@@ -36,6 +36,7 @@ def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -
             continue
         if has_talked_too_long(comment, pull):
             decision = replace(decision, answers=[*decision.answers, Answer("bots", TOO_MANY_FROM_BOTS)])
+            decision = replace(decision, obstacle=obstacles.refusal_of(TOO_MANY_FROM_BOTS))
             continue
         decision = replace(decision, obeyed=[*decision.obeyed, comment])
         for index, command in enumerate(commands_in(comment.body, pull.our_name)):
@@ -67,13 +68,13 @@ def _full(given: Given, decision: Decision) -> Decision:
 def _focus(given: Given, decision: Decision) -> Decision:
     """It also takes back an acceptance, since `/review accept header parsing` may have been meant as a focus."""
     if not given.command.text:
-        return answered(given, decision, "Put the focus after it, as in `/review focus error handling`.")
+        return refused(given, decision, "Put the focus after it, as in `/review focus error handling`.")
     return _full(given, decision.with_state(accepted_head=None, acceptance=""))
 
 
 def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Decision:
     if not given.snapshot.pull.is_open:
-        return answered(given, decision, "This pull request is closed, so it is not reviewed.")
+        return refused(given, decision, "This pull request is closed, so it is not reviewed.")
     if joins_a_review(review, given.comment, given.snapshot.head, decision.state):
         return replace(decision, obstacle=obstacles.JOINED)
     return replace(decision, review=review, stopped_at=None)
@@ -81,7 +82,7 @@ def _with_review(given: Given, decision: Decision, review: ReviewRequest) -> Dec
 
 def _ask(given: Given, decision: Decision) -> Decision:
     if not given.command.text:
-        return answered(given, decision, "Put the question after it, as in `/review ask who calls this?`")
+        return refused(given, decision, "Put the question after it, as in `/review ask who calls this?`")
     return replace(decision, questions=[*decision.questions, Question(given.key, given.command.text, given.thread)])
 
 
@@ -90,13 +91,13 @@ def _accept(given: Given, decision: Decision) -> Decision:
     commit = snapshot.head[:7]
     decision = replace(decision, affects_check=True)
     if not given.reason:
-        return answered(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
+        return refused(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
     if not snapshot.may_accept(given.comment.author):
         refusal = "Not accepted. With `author_can_dismiss: false`, another maintainer has to do that."
-        return answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
+        return refused(given, decision, f"{refusal} {FOR_A_FOCUS}")
     if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
         refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
-        return answered(given, decision, f"{refusal} {FOR_A_FOCUS}")
+        return refused(given, decision, f"{refusal} {FOR_A_FOCUS}")
     acceptance = f"{given.comment.author} accepted {commit} as it is: {given.reason}"
     decision = decision.with_state(accepted_head=snapshot.head, acceptance=acceptance)
     if gate.blocking(decision.state, snapshot.policy):
@@ -132,7 +133,7 @@ def _help(given: Given, decision: Decision) -> Decision:
 
 def _misspelt(given: Given, decision: Decision) -> Decision:
     text = f"Did you mean `/review {given.command.text}`? Nothing was done. `/review help` lists the commands."
-    return answered(given, decision, text)
+    return refused(given, decision, text)
 
 
 _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {

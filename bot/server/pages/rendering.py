@@ -58,8 +58,9 @@ class Templates:
 
     def _sentence(self, text: str) -> str:
         """With a capital and a full stop. It is masked first, because the capital could disguise a secret."""
-        masked = self._mask(text).rstrip(".")
-        return f"{masked[:1].upper()}{masked[1:]}."
+        masked = self._mask(text)
+        stop = "" if masked.endswith((".", "?", "?`")) else "."
+        return f"{masked[:1].upper()}{masked[1:]}{stop}"
 
     def _url_path(self, path: str) -> str:
         """The path is masked first, because the mask would not recognise a key once it is quoted."""

@@ -40,7 +40,9 @@ def test_a_failed_review_leads_with_its_cause_which_outlasts_the_trace(told, sto
     assert re.search(
         "It failed Cause The model's provider refused the credentials.* Remedy .*checkrein retry.* Cost", page
     )
-    assert "No findings" not in page and "refused the credentials" in words(dashboard.get("/"))
+    assert "No findings" not in page.partition("What was posted")[0] and "refused the credentials" in words(
+        dashboard.get("/")
+    )
     services = replace(store.services, settings=store.settings.model_copy(update={"trace_days": 0}))
     Upkeep(store.jobs, services).delete_old_traces()
     assert re.search("by author .*trace is deleted.* refused the credentials", words(dashboard.get("/reviews/1")))
@@ -67,11 +69,14 @@ def test_a_review_that_met_a_cap_and_its_waiting_job_name_the_cap(told, store, d
 
 
 def test_an_ignored_command_and_a_failed_question_are_not_called_done(told, dashboard, pr, claude):
-    assert re.search("Ignored .* Cause Its author has no write access", told(pr.comment("/review", by="stranger")))
+    assert re.search(
+        "Ignored .* Cause Whoever wrote the command has no write", told(pr.comment("/review", by="stranger"))
+    )
+    assert re.search("Ignored .* Cause .* Put the question after it", told(pr.comment("/review ask")))
     claude.script = lambda asked: Fail(401)
     page = told(pr.comment("/review ask who calls this?"))
     assert re.search("Unanswered .* Cause The model's provider refused .* Remedy .* ask again", page)
-    assert listed(dashboard.get("/")) == [2, 1] and "Done" not in words(dashboard.get("/"))
+    assert listed(dashboard.get("/")) == [3, 2, 1] and "Done" not in words(dashboard.get("/"))
 
 
 def test_the_retry_button_needs_the_pages_own_token(told, store, dashboard, pr, claude):
@@ -136,7 +141,7 @@ def test_each_report_is_shown_with_its_true_fate(told, repo, claude):
     page = told(pr.opened()).partition(" Plan ")[0]
     shown = re.split(r" (?=(?:Critical|High|Medium|Low) [A-Z])", page)[1:]
     fates = {
-        "Critical An order for all": "F1 .* corrected its severity, risk .* The last item cannot be sold Upheld",
+        "Critical An order for all": "F1 .* corrected its severity and risk .* The last item cannot be sold Upheld",
         "Medium The card is printed": "F2 .* also store/stock.py:5 .* Unverified .* It assumes: The log is kept",
         "High Two orders": "Old defect Traced it. Reported, and not raised$",
         "High A first guess": "Replaced",
