@@ -14,9 +14,9 @@ from bot.review.planning.plan import Plan
 from bot.review.planning.schedule import PartResult
 from bot.review.reviewer import Reviewer
 from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Step, Tally
+from bot.review.told import notes_on_rules, what_was_read
 
 LONGEST_FOCUS = 200  # characters that are kept, to be shown
-MOST_NAMED_AS_READ = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +59,9 @@ def report(
         skipped=skipped,
         files_skipped=len(skipped),
         refuted=[_refuted(finding) for finding in worst_first(refuted)],
-        notes=_notes(state, plan),
+        notes=_notes(state, plan) + notes_on_rules(plan, reviewer.config),
         focus=one_line(reviewer.mask(plan.assignment.context.focus), LONGEST_FOCUS),
-        read=_what_was_read(plan, reviewer),
+        read=what_was_read(plan, reviewer.config),
     )
     met_an_outage = any(result.outcome == Outcome.UNAVAILABLE for result in reviewer.results)
     return Review(state=state, tally=tally, parts=results, refuted=refuted, met_an_outage=met_an_outage)
@@ -105,14 +105,6 @@ def _guide(plan: Plan, results: Sequence[PartResult], earlier: list[Step]) -> li
     new = next((result.guide for result in results if result.part is plan.guiding_part), [])
     steps = [step.replace(paths=[path for path in step.paths if path in plan.change.files]) for step in new or earlier]
     return [step for step in steps if step.paths]
-
-
-def _what_was_read(plan: Plan, reviewer: Reviewer) -> list[str]:
-    paths = [file.path for file in plan.change.reviewable]
-    rules = plan.base_files.general_rules(reviewer.config) + plan.base_files.rules_for(paths, reviewer.config)
-    context = plan.assignment.context
-    passages = [*context.issues, *context.mentioned_issues, *rules]
-    return [one_line(passage.label, 200) for passage in passages[:MOST_NAMED_AS_READ]]
 
 
 def _refuted(finding: Finding) -> Refuted:

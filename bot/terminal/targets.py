@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from posixpath import basename
 from urllib.parse import urlsplit
 
 from bot.code.git import Git
@@ -16,8 +15,7 @@ from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
 from bot.review.assignment import Assignment
 from bot.review.config.file import ConfigFile, config_at
-from bot.review.config.keys import CONFIG_PATHS
-from bot.review.config.rules import COPILOT_RULES, RULE_FILES
+from bot.review.config.rules import changes_to_rules
 from bot.review.from_settings import connect_model, default_config
 from bot.settings import Settings
 from bot.terminal.branches import Branch, branch_at, current_branch
@@ -99,9 +97,10 @@ def _branch_of(work: LocalWork, repository: Git) -> Branch | None:
 
 
 def _notes_on_new_rules(checkout: Checkout) -> list[str]:
-    touched = checkout.assignment.source.compare().files
+    assignment = checkout.assignment
+    touched = assignment.source.compare().files
     changed = sorted({path for file in touched for path in (file.path, file.old_path)})
-    rules = [path for path in changed if path in (*CONFIG_PATHS, COPILOT_RULES) or basename(path) in RULE_FILES]
+    rules = changes_to_rules(assignment.source, assignment.base_tip, changed)
     if not rules:
         return []
     names = ", ".join(rules[:MOST_RULE_FILES_NAMED])

@@ -2,19 +2,38 @@
 
 import logging
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from bot.code.source import MAX_FILE_BYTES, SYMLINK, WORTH_PRELOADING, Entry, Source, SourceError, text_of
+from bot.code.source import MAX_FILE_BYTES, WORTH_PRELOADING, Entry, Source, SourceError, text_of
 from bot.concurrency import parallel_map
-from bot.review.config.keys import Config
-from bot.review.context import Passage
+from bot.masking import one_line
+from bot.review.config.keys import CONFIG_PATHS, Config
+from bot.review.config.rule_imports import imports_in
+from bot.review.config.rule_places import (
+    REVIEW_RULES,
+    Reach,
+    folders_above,
+    is_rule_file,
+    reach_of,
+    rule_files_near,
+    without_front_matter,
+)
+from bot.review.config.rule_room import Rule
 
-RULE_FILES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
-COPILOT_RULES = ".github/copilot-instructions.md"
 ATTRIBUTES_FILE = ".gitattributes"
 MOST_BASE_FILES = 500
+DEEPEST_IMPORT = 5
+LONGEST_REACH = 200  # characters, in words
 log = logging.getLogger(__name__)
+
+
+class Use(NamedTuple):
+    """One reason why a file is a rule. An imported file has that of its importer."""
+
+    reach: Reach
+    is_for_reviews: bool
 
 
 @dataclass(frozen=True)
@@ -22,98 +41,143 @@ class BaseFiles:
     """The texts of the base branch's files, by path. A pull request's own versions of them have no say."""
 
     rules: dict[str, str] = field(default_factory=dict)
+    uses: dict[str, list[Use]] = field(default_factory=dict)  # of each rule file
     attributes: dict[str, str] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)  # rule files that could not be read, or were past a limit
 
-    def general_rules(self, config: Config) -> list[Passage]:
+    def general_rules(self, config: Config) -> list[Rule]:
         """The rules that hold for the whole repository."""
-        passages = []
+        rules = []
         if config.instructions:
-            passages.append(Passage("checkrein.yml", config.instructions))
-        for path, text in self.rules.items():
-            if _is_general(path):
-                passages.append(Passage(path, text))
-        return passages
+            rules.append(Rule(label="checkrein.yml", text=config.instructions, comes_first=True))
+        for path in self.rules:
+            if self._is_general(path):
+                rules.append(self._rule(path, holds_for=""))
+        return _without_copies(rules)
 
-    def rules_for(self, paths: Sequence[str], config: Config) -> list[Passage]:
+    def rules_for(self, paths: Sequence[str], config: Config) -> list[Rule]:
         """The rules that hold for any of these paths, on top of the general ones."""
-        passages = []
+        rules = []
         for entry in config.path_instructions:
             if entry.instructions and any(map(entry.matches, paths)):
-                passages.append(Passage(f"checkrein.yml, for {', '.join(entry.path)}", entry.instructions))
-        folders = _folders_above(paths)
+                label = f"checkrein.yml, for {', '.join(entry.path)}"
+                rules.append(Rule(label=label, text=entry.instructions, comes_first=True))
+        general_texts = {text for path, text in self.rules.items() if self._is_general(path)}
         for path, text in self.rules.items():
-            if not _is_general(path) and posixpath.dirname(path) in folders:
-                passages.append(Passage(path, text))
-        return passages
+            reaches = {str(use.reach) for use in self.uses[path] if any(map(use.reach.covers, paths))}
+            if reaches and text not in general_texts:
+                rules.append(self._rule(path, holds_for=one_line("; ".join(sorted(reaches)), LONGEST_REACH)))
+        return _without_copies(rules)
+
+    def _is_general(self, path: str) -> bool:
+        return any(use.reach.is_general for use in self.uses[path])
+
+    def _rule(self, path: str, holds_for: str) -> Rule:
+        comes_first = any(use.is_for_reviews for use in self.uses[path])
+        return Rule(label=path, text=self.rules[path], path=path, holds_for=holds_for, comes_first=comes_first)
+
+
+def _without_copies(rules: Sequence[Rule]) -> list[Rule]:
+    """CLAUDE.md is often a copy of AGENTS.md, or a link to it."""
+    originals: dict[tuple[str, str], Rule] = {}
+    for rule in rules:
+        originals.setdefault((rule.text, rule.holds_for if rule.path else rule.label), rule)
+    return list(originals.values())
 
 
 def read_base_files(source: Source, tip: str, changed: Sequence[str]) -> BaseFiles:
-    """Reads the files that bear on the changed paths. One that cannot be read is left out."""
+    """Reads the files that bear on the changed paths. The tree tells which exist, so no request is made in vain."""
     try:
         entries = source.tree(tip).entries
     except SourceError as error:
         log.warning("going on without the base branch's rules: %s", error)
         return BaseFiles()
-    paths = [path for path in _possible_paths(changed) if path in entries][:MOST_BASE_FILES]
-    if len(paths) > WORTH_PRELOADING:
-        source.preload(tip)
-    texts = parallel_map(lambda path: _read_text(source, entries, path), paths)
+    files = _Files(source, tip, entries)
+    possible_attributes = [posixpath.join(folder, ATTRIBUTES_FILE) for folder in folders_above(changed)]
+    attribute_files = [path for path in possible_attributes if path in entries]
+    rule_files = rule_files_near(changed, entries)
+    files.read([*attribute_files, *rule_files])
 
-    rules: dict[str, str] = {}
-    attributes: dict[str, str] = {}
-    for path, text in zip(paths, texts, strict=True):
-        if path.endswith(ATTRIBUTES_FILE):
-            attributes[path] = text
-        elif text.strip() and not _repeats_a_rule(path, text, rules):
-            rules[path] = text
-    return BaseFiles(rules, attributes)
+    own_uses = []
+    for path in rule_files:
+        reach = reach_of(path, files.texts.get(path, ""))
+        if reach and (reach.is_general or any(map(reach.covers, changed))):
+            own_uses.append((path, Use(reach, is_for_reviews=posixpath.basename(path) == REVIEW_RULES)))
+    uses = _with_imports(own_uses, files)
 
-
-def _possible_paths(changed: Sequence[str]) -> list[str]:
-    """Where rules and attributes for the changed paths could be, from the root downwards."""
-    paths = [COPILOT_RULES]
-    for folder in sorted(_folders_above(changed), key=lambda folder: (_depth(folder), folder)):
-        for name in (*RULE_FILES, ATTRIBUTES_FILE):
-            paths.append(posixpath.join(folder, name))
-    return paths
+    texts = {path: without_front_matter(path, files.texts.get(path, "")) for path in uses}
+    return BaseFiles(
+        rules={path: text for path, text in texts.items() if text.strip()},
+        uses=uses,
+        attributes={path: files.texts[path] for path in attribute_files if path in files.texts},
+        unread=[path for path in dict.fromkeys([*rule_files, *uses]) if path not in files.texts],
+    )
 
 
-def _read_text(source: Source, entries: dict[str, Entry], path: str) -> str:
-    """The file's text, through at most one symbolic link. It is empty if the file cannot be read."""
-    entry = entries[path]
-    try:
-        if entry.mode == SYMLINK:
-            target = posixpath.join(posixpath.dirname(path), text_of(source.blob(entry.blob)))
-            entry = entries.get(posixpath.normpath(target), entry)
-        if entry.mode == SYMLINK or entry.size > MAX_FILE_BYTES:
-            return ""
-        text = text_of(source.blob(entry.blob))
-    except SourceError as error:
-        log.warning("going on without %s: %s", path, error)
-        return ""
-    return text.replace("\r\n", "\n")
+def changes_to_rules(source: Source, tip: str, changed: Sequence[str]) -> list[str]:
+    """The changed paths that will guide reviews once they are in the base: config, rule files and their imports."""
+    imported = read_base_files(source, tip, changed).uses
+    return [path for path in changed if path in CONFIG_PATHS or is_rule_file(path) or path in imported]
 
 
-def _repeats_a_rule(path: str, text: str, rules: dict[str, str]) -> bool:
-    """Whether a general rule file, or one in the same folder, has this text. CLAUDE.md often copies AGENTS.md."""
-    folder = posixpath.dirname(path)
-    same_text = [other for other, other_text in rules.items() if other_text == text]
-    return any(_is_general(other) or posixpath.dirname(other) == folder for other in same_text)
+class _Files:
+    """Reads each file once. One that cannot be read is missing from `texts`."""
+
+    def __init__(self, source: Source, tip: str, entries: dict[str, Entry]) -> None:
+        self.texts: dict[str, str] = {}
+        self._source = source
+        self._tip = tip
+        self._entries = entries
+        self._tried: set[str] = set()
+        self._link_targets: dict[str, str] = {}
+        self._imports: dict[str, list[str]] = {}
+
+    def read(self, paths: Sequence[str]) -> None:
+        new = [path for path in dict.fromkeys(paths) if path not in self._tried][: MOST_BASE_FILES - len(self._tried)]
+        self._tried.update(new)
+        if len(new) > WORTH_PRELOADING:
+            self._source.preload(self._tip)
+        for path, text in zip(new, parallel_map(self._text_of, new), strict=True):
+            if text is not None:
+                self.texts[path] = text
+
+    def imported_by(self, path: str) -> list[str]:
+        if path not in self._imports:
+            text = without_front_matter(path, self.texts.get(path, ""))
+            named = imports_in(self._link_targets.get(path, path), text, self._entries)
+            self._imports[path] = [each for each in named if not self._entries[each].is_submodule]
+        return self._imports[path]
+
+    def _text_of(self, path: str) -> str | None:
+        """Through at most one symbolic link."""
+        entry = self._entries[path]
+        try:
+            if entry.is_symlink:
+                target = posixpath.join(posixpath.dirname(path), text_of(self._source.blob(entry.blob)))
+                self._link_targets[path] = posixpath.normpath(target)
+                entry = self._entries.get(self._link_targets[path], entry)
+            if entry.is_symlink or entry.size > MAX_FILE_BYTES:
+                return None
+            text = text_of(self._source.blob(entry.blob))
+        except SourceError as error:
+            log.warning("going on without %s: %s", path, error)
+            return None
+        return None if "\0" in text else text.replace("\r\n", "\n")
 
 
-def _is_general(path: str) -> bool:
-    return "/" not in path or path == COPILOT_RULES
-
-
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    """For `a/b/c.py`, these are `a/b`, `a` and the root, which is the empty string."""
-    folders = {""}
-    for path in paths:
-        while "/" in path:
-            path = path.rpartition("/")[0]
-            folders.add(path)
-    return folders
-
-
-def _depth(folder: str) -> int:
-    return folder.count("/") + 1 if folder else 0
+def _with_imports(own_uses: list[tuple[str, Use]], files: _Files) -> dict[str, list[Use]]:
+    """By path. A file that is met again for the same use is not followed again, which ends every cycle."""
+    uses: dict[str, list[Use]] = {}
+    level = own_uses
+    depth = 0
+    while level:
+        if depth <= DEEPEST_IMPORT:
+            files.read([path for path, _ in level])
+        imported = []
+        for path, use in level:
+            if use not in uses.setdefault(path, []):
+                uses[path].append(use)
+                imported += [(target, use) for target in files.imported_by(path)]
+        level = imported
+        depth += 1
+    return uses

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from bot.code.change import Change
-from bot.review.context import Context, Passage
+from bot.review.config.rule_room import GENERAL_ROOM, Rule, share_out
+from bot.review.context import Context
 from bot.review.findings.finding import worst_first
 from bot.review.roles.prompting import render
 from bot.review.state import State
 
 
-def briefing(context: Context, change: Change, rules: Sequence[Passage], state: State) -> str:
+def briefing(context: Context, change: Change, rules: Sequence[Rule], state: State) -> str:
     known = worst_first(finding for finding in state.findings if finding.status != "fixed" and not finding.place.gone)
     old = [defect for defect in state.pre_existing if not defect.place.is_rewritten]
-    return render("change", context=context, change=change, rules=rules, known=known, pre_existing=old)
+    shares = share_out(rules, GENERAL_ROOM)
+    return render("change", context=context, change=change, rules=shares, known=known, pre_existing=old)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from bot.agent import Event, Outcome, Result
 from bot.code.diff import Hunk, as_ranges, show
+from bot.review.config.rule_room import ROOM_IN_A_PART, share_out
 from bot.review.fates import Report
 from bot.review.findings.finding import Finding
 from bot.review.planning.parts import Part
@@ -87,7 +88,7 @@ class Finder:
         return render(
             "part",
             files=[self._shown_file(path, hunks, diffs[path]) for path, hunks in by_path.items()],
-            rules=self.plan.base_files.rules_for(part.paths, self.reviewer.config),
+            rules=share_out(self.plan.base_files.rules_for(part.paths, self.reviewer.config), ROOM_IN_A_PART),
             scope=self.plan.scope,
             parts=len(self.plan.parts),
             summarises=part is self.plan.summarising_part,

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bot.code.change import Change
 from bot.code.changed_files import ChangedFile
 from bot.masking import one_line
+from bot.review.config.rule_room import Share
 from bot.review.context import Passage
 
 MOST_OUTLINED = 300  # A change with more files is outlined by its folders.
@@ -40,15 +41,23 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters |= {"data": _data, "code": _code, "name": _name, "passages": _passages, "outline": _outline}
+    environment.filters |= {
+        "data": _data,
+        "code": _code,
+        "name": _name,
+        "attribute": _attribute,
+        "passages": _passages,
+        "rules": _rules,
+        "outline": _outline,
+    }
     return environment
 
 
-def _data(text: str, limit: int = 4_000, rest: str = REST_NOT_AVAILABLE) -> str:
-    """Someone else's text, fit to stand inside one of our tags. If it is cut, `rest` says where to find more."""
+def _data(text: str, limit: int = 4_000) -> str:
+    """Someone else's text, fit to stand inside one of our tags."""
     shown = _OUR_TAGS.sub("&lt;", text[:limit].replace("\r\n", "\n").strip())
     if len(text) > limit:
-        shown += f"\n[Cut after {limit} of {len(text)} characters. {rest}]"
+        shown += f"\n[Cut after {limit} of {len(text)} characters. {REST_NOT_AVAILABLE}]"
     return shown
 
 
@@ -62,6 +71,10 @@ def _name(text: str) -> str:
     return _OUR_TAGS.sub("&lt;", text if text.isprintable() else one_line(text))
 
 
+def _attribute(text: str) -> str:
+    return _name(text[:300]).replace('"', "'")
+
+
 def _passages(passages: Sequence[Passage], tag: str, each: int, total: int) -> str:
     """Each passage in a tag of its own, with up to `each` characters for one and `total` for all."""
     shown: list[str] = []
@@ -70,13 +83,30 @@ def _passages(passages: Sequence[Passage], tag: str, each: int, total: int) -> s
         if room < SHORTEST_PASSAGE:
             shown.append(f"[{len(passages) - len(shown)} more are left out for their length.]")
             break
-        rest = REST_NOT_AVAILABLE
-        if passage.label.endswith(".md"):
-            rest = f'read_file with side="base" has the rest of {passage.label}.'
-        text = _data(passage.text, min(each, room), rest)
-        label = _name(passage.label[:300]).replace('"', "'")
+        text = _data(passage.text, min(each, room))
+        label = _attribute(passage.label)
         shown.append(f'<{tag} from="{label}">\n{text}\n</{tag}>')
         room -= len(text) + len(label)
+    return "\n".join(shown)
+
+
+def _rules(shares: Sequence[Share]) -> str:
+    """Each rule in a tag of its own, as far as its share goes."""
+    shown = []
+    for share in shares:
+        if not share.text:
+            continue
+        rule = share.rule
+        text = _code(share.text.strip())
+        if share.is_cut:
+            rest = (
+                f'read_file with side="base" has the rest of {_name(rule.path)}.' if rule.path else REST_NOT_AVAILABLE
+            )
+            text += f"\n[Cut after {len(share.text)} of {len(rule.text)} characters. {rest}]"
+        holds_for = f' for="{_attribute(rule.holds_for)}"' if rule.holds_for else ""
+        shown.append(f'<rules from="{_attribute(rule.label)}"{holds_for}>\n{text}\n</rules>')
+    if len(shown) < len(shares):
+        shown.append(f"[{len(shares) - len(shown)} more are left out for their length.]")
     return "\n".join(shown)
 
 

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from bot.review.context import Passage
+from bot.review.config.rule_room import Rule
 
 SHORT_ENOUGH = 1_500  # characters; so much of each file is sent in any case, if it bears on a finding
 LEAST_SHARED = 2  # words
@@ -17,7 +18,7 @@ _COMMON = frozenset(
 )
 
 
-def rules_bearing_on(findings_text: str, rules: Sequence[Passage]) -> list[Passage]:
+def rules_bearing_on(findings_text: str, rules: Sequence[Rule]) -> list[Rule]:
     """A short file is kept whole, and so is one that a finding names."""
     words = _words(findings_text)
     kept = []
@@ -25,7 +26,7 @@ def rules_bearing_on(findings_text: str, rules: Sequence[Passage]) -> list[Passa
         if len(rule.text) <= SHORT_ENOUGH or rule.label.rpartition("/")[2] in findings_text:
             kept.append(rule)
         elif paragraphs := _nearest_paragraphs(rule.text, words):
-            kept.append(Passage(f"excerpts of {rule.label}", "\n[…]\n".join(paragraphs)))
+            kept.append(replace(rule, label=f"excerpts of {rule.label}", text="\n[…]\n".join(paragraphs)))
     return kept
 
 

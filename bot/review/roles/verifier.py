@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bot.agent import Result
 from bot.code.diff import Hunk, in_pieces, show
+from bot.review.config.rule_room import GENERAL_ROOM, share_out
 from bot.review.config.rules import BaseFiles
 from bot.review.context import Context
 from bot.review.findings.finding import Verdict
@@ -50,7 +51,7 @@ class Verifier:
             "claims",
             claims=claims,
             context=self.context,
-            rules=rules_bearing_on(said, rules),
+            rules=share_out(rules_bearing_on(said, rules), GENERAL_ROOM),
             pushed={path: show(hunks) for path, hunks in shown_push.items()},
             pushed_cut=_size(shown_push) < _size(pushed or {}),
             # Beside a push's diff, the change's own removed lines would pass for the push's.

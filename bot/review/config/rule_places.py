@@ -1,0 +1,110 @@
+"""Where teams keep rule files, and which paths each of them holds for."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from bot.code.globs import globs_for
+from bot.review.config.front_matter import front_matter_of
+
+REVIEW_RULES = "REVIEW.md"
+FOLDER_RULES = (REVIEW_RULES, "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")  # in any folder
+COPILOT_RULES = ".github/copilot-instructions.md"
+MOST_GLOBS = 100  # of one file
+_COPILOT_SCOPED = re.compile(r"\.github/instructions/.+\.instructions\.md")
+_CURSOR_SCOPED = re.compile(r"(?:(?P<folder>.+?)/)?\.cursor/rules/.+\.mdc?")
+_ALL_FILES = {"*", "**", "**/*"}
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The paths that a rule file holds for."""
+
+    folder: str = ""  # the root is the empty string
+    globs: tuple[str, ...] = ()  # without any, it holds for all of the folder
+
+    @property
+    def is_general(self) -> bool:
+        return not self.folder and not self.globs
+
+    def covers(self, path: str) -> bool:
+        prefix = f"{self.folder}/" if self.folder else ""
+        if not path.startswith(prefix):
+            return False
+        # In a subfolder's rules, some people write globs from that folder, and others from the root.
+        return not self.globs or any(each in globs_for(self.globs) for each in {path, path.removeprefix(prefix)})
+
+    def __str__(self) -> str:
+        if not self.globs:
+            return f"{self.folder}/"
+        globs = ", ".join(self.globs)
+        return f"{globs} in {self.folder}/" if self.folder else globs
+
+
+def is_rule_file(path: str) -> bool:
+    """By its name alone."""
+    return posixpath.basename(path) in FOLDER_RULES or path == COPILOT_RULES or _has_front_matter(path)
+
+
+def rule_files_near(changed: Iterable[str], existing: Collection[str]) -> list[str]:
+    """Those that may hold for a changed path, from the root downwards."""
+    folders = folders_above(changed)
+    plain = [posixpath.join(folder, name) for folder in folders for name in FOLDER_RULES]
+    plain.insert(len(FOLDER_RULES), COPILOT_RULES)
+    scoped = sorted(path for path in existing if _has_front_matter(path) and _folder_of(path) in folders)
+    return list(dict.fromkeys(path for path in [*plain, *scoped] if path in existing))
+
+
+def reach_of(path: str, text: str) -> Reach | None:
+    """None for a rule that Copilot or Cursor would use only when asked to, or that is not meant for reviews."""
+    folder = _folder_of(path)
+    if not _has_front_matter(path):
+        return Reach(folder)
+    front = front_matter_of(text)
+    globs = tuple(filter(_is_usable, [*front.items("applyTo"), *front.items("globs")][:MOST_GLOBS]))
+    if "code-review" in front.items("excludeAgent"):
+        return None
+    if front.is_true("alwaysApply") or (globs and _ALL_FILES.issuperset(globs)):
+        return Reach(folder)
+    return Reach(folder, globs) if globs else None
+
+
+def without_front_matter(path: str, text: str) -> str:
+    return front_matter_of(text).body if _has_front_matter(path) else text
+
+
+def folders_above(paths: Iterable[str]) -> list[str]:
+    """For `a/b/c.py`, these are the root, which is the empty string, `a` and `a/b`."""
+    folders = {""}
+    for path in paths:
+        while "/" in path:
+            path = path.rpartition("/")[0]
+            folders.add(path)
+    return sorted(folders, key=lambda folder: (folder.count("/"), folder))
+
+
+def _has_front_matter(path: str) -> bool:
+    if not path.endswith((".md", ".mdc")):  # every path of the repository comes here
+        return False
+    return bool(_COPILOT_SCOPED.fullmatch(path) or _CURSOR_SCOPED.fullmatch(path))
+
+
+def _folder_of(path: str) -> str:
+    """The folder that the rule file is about."""
+    if cursor := _CURSOR_SCOPED.fullmatch(path):
+        return cursor["folder"] or ""
+    if path == COPILOT_RULES or _COPILOT_SCOPED.fullmatch(path):
+        return ""
+    folder = posixpath.dirname(path)
+    if f"/{path}".endswith("/.claude/CLAUDE.md"):
+        return posixpath.dirname(folder)
+    return folder
+
+
+def _is_usable(glob: str) -> bool:
+    try:
+        globs_for((glob,))
+    except ValueError:
+        return False
+    return True
