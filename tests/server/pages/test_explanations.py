@@ -40,9 +40,8 @@ def test_a_failed_review_leads_with_its_cause_which_outlasts_the_trace(told, sto
     assert re.search(
         "It failed Cause The model's provider refused the credentials.* Remedy .*checkrein retry.* Cost", page
     )
-    assert "No findings" not in page.partition("What was posted")[0] and "refused the credentials" in words(
-        dashboard.get("/")
-    )
+    assert 'id="findings"' not in dashboard.get("/reviews/1").text
+    assert "refused the credentials" in words(dashboard.get("/"))
     services = replace(store.services, settings=store.settings.model_copy(update={"trace_days": 0}))
     Upkeep(store.jobs, services).delete_old_traces()
     assert re.search("by author .*trace is deleted.* refused the credentials", words(dashboard.get("/reviews/1")))
