@@ -7,6 +7,7 @@ from bot.pulls.obstacles import Obstacle
 from bot.pulls.pull import Comment, Thread
 from bot.pulls.request import ReviewRequest
 from bot.pulls.triggers import Skip
+from bot.review.lessons import Lesson
 from bot.review.state import State
 
 
@@ -25,11 +26,27 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Teaching:
+    key: str  # of the lesson, so that it is stored once, and of its answer
+    lesson: Lesson
+    thread: Thread | None = None
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    key: str  # of its answer
+    ids: tuple[str, ...]  # of lessons
+    thread: Thread | None = None
+
+
+@dataclass(frozen=True)
 class Decision:
     state: State  # with the commands carried out
     obeyed: list[Comment] = field(default_factory=list)  # the comments that held them
     answers: list[Answer] = field(default_factory=list)  # that need no model
     questions: list[Question] = field(default_factory=list)  # for the model
+    teachings: list[Teaching] = field(default_factory=list)
+    forgettings: list[Forgetting] = field(default_factory=list)
     weighs_replies: bool = False  # in the findings' threads
     review: ReviewRequest | None = None
     skip: Skip | None = None  # why the head is not reviewed, if its check run is to say so

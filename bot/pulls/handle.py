@@ -17,6 +17,7 @@ from bot.pulls.work.paid_work import PaidWork
 from bot.pulls.work.questions import answer_question
 from bot.pulls.work.replies import answer_replies
 from bot.pulls.work.reviewing import review_head
+from bot.pulls.work.teaching import keep_lessons
 
 
 def handle(request: Request, forge: Forge, runtime: Runtime) -> Handled:
@@ -44,6 +45,7 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
 
     publisher.note_obstacle(decision.obstacle)
     publisher.acknowledge(decision.obeyed, work.request)
+    keep_lessons(decision, work, publisher)
     for answer in decision.answers:
         publisher.answer(answer)
     for question in decision.questions:

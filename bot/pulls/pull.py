@@ -70,6 +70,7 @@ class Pull:
     body: str
     author: str | None
     is_open: bool
+    is_merged: bool
     is_draft: bool
     is_fork: bool
     may_be_by_outsider: bool  # anyone can open one from a fork, or between a public repository's own branches

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from bot.agent import Model
 from bot.masking import Masker
+from bot.pulls.lesson_book import LessonBook
 from bot.pulls.request import Request, ReviewRequest
 from bot.review.config.file import ConfigFile
 from bot.review.config.keys import Config
@@ -43,6 +44,7 @@ class Runtime:
     model: Callable[[], Model]  # raises `ModelSetupError`
     key: str = field(default_factory=lambda: uuid.uuid4().hex)  # marks this job's writes, so that a retry finds them
     journal: Journal = field(default_factory=Journal)
+    lessons: LessonBook | None = None  # of the request's repository
     abandon: threading.Event = field(default_factory=threading.Event)
     observer: Observer = lambda conversation, event: None
     is_retry: bool = False  # an earlier try of this job may have written already

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.review.lessons import Lesson
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -21,3 +23,4 @@ class Context:
     failing_checks: Sequence[Passage] = ()
     annotations: Sequence[Passage] = ()  # what each check says of the changed files
     remarks: Sequence[Passage] = ()  # what maintainers said
+    lessons: Sequence[Lesson] = ()  # the nearest to the change

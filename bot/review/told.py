@@ -9,6 +9,7 @@ from bot.review.planning.plan import Plan
 
 MOST_NAMED_AS_READ = 30
 LONGEST_NAME = 200  # characters
+LONGEST_LESSON = 100  # characters; the state is short of room
 ROOM_FOR_NAMES = 700  # characters of a note
 
 
@@ -20,7 +21,8 @@ def what_was_read(plan: Plan, config: Config) -> list[str]:
     left_out = {share.rule.label for share in shares} - {share.rule.label for share in shares if share.text}
     labels = [issue.label for issue in [*context.issues, *context.mentioned_issues]]
     labels += [rule.label for rule in rules if rule.label not in left_out]
-    return [one_line(label, LONGEST_NAME) for label in labels[:MOST_NAMED_AS_READ]]
+    lessons = [one_line(f"{lesson.id}: {lesson.text}", LONGEST_LESSON) for lesson in context.lessons]
+    return [one_line(label, LONGEST_NAME) for label in labels[:MOST_NAMED_AS_READ]] + lessons
 
 
 def notes_on_rules(plan: Plan, config: Config) -> list[str]:

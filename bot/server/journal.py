@@ -74,7 +74,7 @@ class StoredJournal(Journal):
 
     def _recover(self) -> None:
         mine = calls.c.job_id == self._job.id
-        with self._write() as connection:
+        with self.transaction() as connection:
             for call in connection.execute(calls.select().where(mine, calls.c.cost_usd.is_(None))).all():
                 self._settle(connection, Attempt("", id=call.id, cost_usd=call.reserved_usd, fault=LOST))
             self._past = list(connection.execute(calls.select().where(mine).order_by(calls.c.id)))
@@ -82,7 +82,8 @@ class StoredJournal(Journal):
             self._kept = {row.key: json.loads(row.value) for row in kept}
 
     @contextmanager
-    def _write(self, lock: int | None = None) -> Iterator[sa.Connection]:
+    def transaction(self, lock: int | None = None) -> Iterator[sa.Connection]:
+        """Raises `JobInterrupted` if the lease is lost, or the database is away."""
         try:
             with self._database.write(lock) as connection:
                 if connection.scalar(_OWNER.with_for_update(), {"job": self._job.id}) != self._job.owner:
@@ -91,11 +92,15 @@ class StoredJournal(Journal):
         except _OUTAGES as error:
             raise DatabaseAway("the database is not available") from error
 
-    def _read(self, query: sa.Executable, **values: Any) -> tuple[Any, ...]:
+    def rows(self, query: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
+        """Raises `DatabaseAway`."""
         try:
-            return tuple(self._database.read(query, **values)[0])
+            return self._database.read(query, **values)
         except _OUTAGES as error:
             raise DatabaseAway("the database is not available") from error
+
+    def _read(self, query: sa.Executable, **values: Any) -> tuple[Any, ...]:
+        return tuple(self.rows(query, **values)[0])
 
     def news(self) -> News:
         """Raises `JobInterrupted` if the lease is lost."""
@@ -114,7 +119,7 @@ class StoredJournal(Journal):
     def store(self, key: str, value: Any) -> None:
         text = json.dumps(value)
         insert = self._database.insert(checkpoints).values(job_id=self._job.id, key=key, value=text)
-        with self._write() as connection:
+        with self.transaction() as connection:
             connection.execute(
                 insert.on_conflict_do_update(index_elements=checkpoints.primary_key, set_={"value": text})
             )
@@ -164,7 +169,7 @@ class StoredJournal(Journal):
             "reserved_usd": attempt.reserved_usd,
             "sent": json.dumps(attempt.sent),  # in ASCII, so a NUL or a lone surrogate is stored safely
         }
-        with self._write(LEDGER_LOCK) as connection:
+        with self.transaction(LEDGER_LOCK) as connection:
             for cap in shared_caps(self._settings, self._job.request.repo_id):
                 spent, reserved = connection.execute(cap.sums, cap.parameters).one()
                 if spent + reserved + attempt.reserved_usd > cap.limit:
@@ -185,7 +190,7 @@ class StoredJournal(Journal):
                 time.sleep(0.5)
 
     def _close(self, attempt: Attempt) -> None:
-        with self._write() as connection:
+        with self.transaction() as connection:
             self._settle(connection, attempt)
             if attempt.reply and self._job.crashes:  # progress: whatever crashed was not this job's doing
                 connection.execute(jobs.update().where(jobs.c.id == self._job.id).values(crashes=0))

@@ -2,17 +2,22 @@
 
 import logging
 
+import sqlalchemy as sa
+
 from bot.code.cache import CodeCache, key_of
 from bot.github.app.installations import Removal
+from bot.server.database import Database
+from bot.server.tables import lessons, repos
 from bot.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def forget(removal: Removal, settings: Settings) -> None:
-    """Doing it twice does no harm, so a repeated delivery needs no record."""
+def forget(removal: Removal, settings: Settings, database: Database) -> None:
+    """Doing it twice does no harm, so a repeated delivery needs no record. Raises `SQLAlchemyError`."""
     log.info("installation %d has lost repositories, so what is kept of them is deleted", removal.installation)
     _drop_code(removal, CodeCache.in_data_folder(settings))
+    _drop_lessons(removal, database)
 
 
 def _drop_code(removal: Removal, cache: CodeCache) -> None:
@@ -21,3 +26,14 @@ def _drop_code(removal: Removal, cache: CodeCache) -> None:
         cache.drop(key_of(removal.installation))
     else:
         cache.drop(*(key_of(removal.installation, repo_id) for repo_id in removal.repo_ids))
+
+
+def _drop_lessons(removal: Removal, database: Database) -> None:
+    """Unlike code, they cannot be fetched again. So a repository that has moved to a newer installation keeps them."""
+    is_named = repos.c.id.in_(removal.repo_ids)
+    is_in_installation = repos.c.installation == removal.installation
+    is_lost = is_named & (is_in_installation | repos.c.installation.is_(None))
+    if removal.is_uninstalled:
+        is_lost |= is_in_installation
+    with database.write() as connection:
+        connection.execute(lessons.delete().where(lessons.c.repo_id.in_(sa.select(repos.c.id).where(is_lost))))

@@ -27,6 +27,7 @@ from bot.server.credentials import Services
 from bot.server.drain import Drain, Draining
 from bot.server.jobs import Job, Jobs
 from bot.server.journal import StoredJournal
+from bot.server.lessons import StoredLessons
 
 # A job that keeps crashing does less and less, since what it does may be the cause.
 CRASHES_TO_GIVE_UP = 3  # past this, it only says so in the checklist and the check run
@@ -100,6 +101,7 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
         model=lambda: services.model,
         key=job.key,
         journal=journal,
+        lessons=StoredLessons(journal, request.repo_id, request.repo),
         is_retry=job.is_retry,
         read_news=read_news,
         has_tries_left=has_tries_left,

@@ -108,6 +108,23 @@ repos = Table(
     Column("cache_write_tokens", BigInteger, nullable=False, default=0),
     Column("cache_read_tokens", BigInteger, nullable=False, default=0),
     Column("installation", BigInteger),  # of the App, as the newest event named it
+    Column("last_lesson", Integer, nullable=False, server_default="0"),  # the highest number given
+)
+
+# What maintainers have taught. `bot.review.lessons.Lesson` describes the fields. They outlast the traces.
+lessons = Table(
+    "checkrein_lessons",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("key", Text, nullable=False),  # names the command that gave it
+    Column("status", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("given_at", Double, nullable=False),
+    Column("pull", Integer, nullable=False),
+    Column("subjects", Text, nullable=False),  # JSON
+    Index("checkrein_lessons_by_key", "repo_id", "key", unique=True),
 )
 
 # The caps of which the log has warned.

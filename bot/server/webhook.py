@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from flask import Blueprint, request
 
 from bot import logs
-from bot.github.app.installations import removal_of
+from bot.github.app.installations import Removal, removal_of
 from bot.github.events import request_of
 from bot.pulls.request import Request
 from bot.server import removals
@@ -51,8 +51,7 @@ def webhook_routes(credentials: Credentials, jobs: Jobs, worker: Worker) -> Blue
         except (ValueError, KeyError, RecursionError):
             return "The body is not JSON.\n", 400
         if removal := removal_of(request.headers.get("X-GitHub-Event", ""), payload):
-            removals.forget(removal, services.settings)
-            return "What was kept of these repositories is deleted.\n", 200
+            return _forget(removal, services, jobs)
         job_request = request_of(request.headers.get("X-GitHub-Event", ""), payload)
         if not job_request or job_request.kind == "other" or not job_request.installation:
             return "Nothing to do for this event.\n", 200
@@ -76,6 +75,15 @@ def _delivery_id(body: bytes) -> str:
     """The id by which a repeated delivery is recognised. If the header is missing, the body's digest serves."""
     given = request.headers.get("X-GitHub-Delivery", "")[:MAX_DELIVERY_ID_LENGTH]
     return given or hashlib.sha256(body).hexdigest()
+
+
+def _forget(removal: Removal, services: Services, jobs: Jobs) -> tuple[str, int]:
+    try:
+        removals.forget(removal, services.settings, jobs.database)
+    except sa.exc.SQLAlchemyError as error:
+        log.error("the lessons could not be deleted: %s", type(error).__name__)
+        return "The database is not available.\n", 503
+    return "What was kept of these repositories is deleted.\n", 200
 
 
 def _store_job(

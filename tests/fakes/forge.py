@@ -127,6 +127,7 @@ class MemoryForge(Hooks):
             body=pull.body,
             author=pull.author,
             is_open=pull.state == "OPEN",
+            is_merged=pull.state == "MERGED",
             is_draft=pull.draft,
             is_fork=pull.fork,
             may_be_by_outsider=pull.fork or not is_trusted,

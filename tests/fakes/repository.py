@@ -135,6 +135,10 @@ class PullRequest:
         self.state = "CLOSED"
         return self.event("closed")
 
+    def merge(self):
+        self.state = "MERGED"
+        return self.event("closed")
+
     def comment(self, body, by="owner"):
         self.comments.append(comment := post(by, body))
         return self._comment_event("created", by, comment)

@@ -11,8 +11,11 @@ from bot.server import tables
 from bot.server.app import create_app
 from bot.server.database import MIGRATIONS, Database, revisions
 from bot.server.jobs import Jobs
+from bot.server.journal import StoredJournal
+from bot.server.lessons import StoredLessons
 from bot.server.worker import prepare_queues
 from bot.settings import load_settings
+from tests.fakes.lessons import lesson_on
 from tests.server.pages.conftest import ADMIN, PASSWORD, words
 from tests.server.test_stored_jobs import STORED
 
@@ -88,3 +91,10 @@ def test_every_row_survives_and_retry_and_the_pages_work_on_them(old_database, c
     day, repo, _, author, *_ = paid.split(",")
     assert (repo, author) == ("acme/store", "")
     assert "Not recorded 1" in words(client.get(f"/spend?month={day[:7]}", auth=ADMIN))
+
+    queues = Jobs(database)
+    job = queues.claim(old_rows()["checkrein_jobs"][0]["id"], "worker")
+    book = StoredLessons(StoredJournal(database, load_settings(), job), job.request.repo_id, job.request.repo)
+    book.add("key", lesson_on("a.py"))
+    assert "L1 A rule acme/store#1 · a.py Active" in words(client.get("/lessons", auth=ADMIN))
+    queues.client.destroy()

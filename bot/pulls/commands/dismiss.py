@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bot.pulls.checklist.markers import finding_id_of, reply_key
 from bot.pulls.commands.given import Given, answered
+from bot.pulls.commands.teach import learn_from_dismissal
 from bot.pulls.decision import Decision
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
@@ -24,17 +25,22 @@ def dismiss(given: Given, decision: Decision) -> Decision:
     after = [lifecycle.dismiss(finding, by=author, through="command", reason=given.reason) for finding in allowed]
     state = state.with_findings(after)
     decision = replace(decision, state=state, affects_check=True)
+    dismissed = [finding for finding in after if finding.status == "dismissed"]
+    decision, advice = learn_from_dismissal(given, decision, dismissed)
 
+    text = ""
     if refused:
         text = f"Not dismissed: {_ids(refused)}. With `author_can_dismiss: false`, another maintainer has to do that."
-        return answered(given, decision, text)
-    if problem := _problem(ids, after, state):
+    elif problem := _problem(ids, after, state):
         choices = f"Open: {_ids(state.open_findings)}." if state.open_findings else "None is open."
-        return answered(given, decision, f"{problem} {choices}")
-    if own_id in ids:  # this answer's marker tells how the finding was closed, should the checklist be lost
+        text = f"{problem} {choices}"
+    elif own_id in ids:  # this answer's marker tells how the finding was closed, should the checklist be lost
         own = next(finding for finding in after if finding.id == own_id)
-        return answered(replace(given, key=reply_key(given.comment, own)), decision, "Dismissed.")
-    return decision
+        given = replace(given, key=reply_key(given.comment, own))
+        text = "Dismissed."
+    elif advice:
+        text = "Dismissed."
+    return answered(given, decision, f"{text} {advice}".rstrip()) if text else decision
 
 
 def _problem(ids: list[str], after: list[Finding], state: State) -> str:

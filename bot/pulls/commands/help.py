@@ -9,6 +9,7 @@ HELP = """Anyone with write access can start a line of a comment, a reply or a r
 | `/review focus <text>` | does the same, with your words as an extra focus |
 | `/review ask <question>` | answers from the code; so does a line that starts by mentioning the App |
 | `/review dismiss F2 [reason]` | closes a finding for good, as ticking its box or resolving its thread does |
+| `/review remember <rule>`, `/review forget L1` | adds a lesson for later reviews, or removes one |
 | `/review accept <reason>` | lets this commit merge without a complete review |
 | `/review stop` | stops the running review, which posts what it has |
 | `/review pause`, `/review resume` | turns automatic reviews off and on for this pull request |

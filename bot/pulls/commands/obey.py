@@ -7,8 +7,9 @@ from bot.pulls import gate, obstacles
 from bot.pulls.commands.dismiss import dismiss
 from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.help import HELP
-from bot.pulls.commands.parse import commands_in
+from bot.pulls.commands.parse import FOR_A_FOCUS, commands_in
 from bot.pulls.commands.status import status
+from bot.pulls.commands.teach import forget, remember
 from bot.pulls.commands.waiting import mark_as_done, waiting_comments
 from bot.pulls.decision import Answer, Decision, Question
 from bot.pulls.permissions import MOST_BOT_COMMANDS, has_talked_too_long
@@ -19,7 +20,6 @@ from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
 from bot.review.state import State
 
-FOR_A_FOCUS = "If you meant a review of that subject, write `/review focus` and then your words."
 TOO_MANY_FROM_BOTS = (
     f"Bots have given {MOST_BOT_COMMANDS} commands in a row, so theirs are ignored until a person writes a comment."
 )
@@ -142,6 +142,8 @@ _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
     "focus": _focus,
     "ask": _ask,
     "dismiss": dismiss,
+    "remember": remember,
+    "forget": forget,
     "accept": _accept,
     "stop": _stop,
     "pause": _pause,

@@ -18,23 +18,23 @@ from markdown_it import MarkdownIt
 
 from bot.pulls.commands.intent import is_acknowledgement
 
-VERBS = ("full", "focus", "ask", "dismiss", "accept", "stop", "pause", "resume", "status", "help")
+VERBS = ("full", "focus", "ask", "dismiss", "accept", "stop", "pause", "resume", "status", "help", "remember", "forget")
 MOST_COMMANDS = 10
 MOST_IDS = 1000
 LONGEST_TEXT = 4000
+FOR_A_FOCUS = "If you meant a review of that subject, write `/review focus` and then your words."
 
 _COMMAND = re.compile(r"/review(?:[.,:!]?\s+(?P<words>.*)|[.,:!]*)", re.IGNORECASE)
 _MENTION = re.compile(r"@(?P<name>[\w-]{1,100})(?:\[bot\])?(?:[,:]?\s+(?P<words>.*)|[,:]?)", re.ASCII)
 _AFTER_FIRST_WORD = re.compile(r"\s+|(?<=\w):\s*")
 _PUNCTUATION = "-.,:!?"
 _VERB_ENDINGS = ("d", "ed", "ped", "ing", "al")  # As in "paused", "stopped" and "dismissal".
-_FINDING_IDS = re.compile(
-    r"""
-    [#`]? F(?P<first>\d{1,7}) (?:-F(?P<last>\d{1,7}))? (?!\w)  # an id such as F2, or a range such as F2-F5
-    [`,.:;]* \s* (?:(?:and|[&/+]) \s* (?=F\d))?  # and what joins it to the next
-    """,
-    re.IGNORECASE | re.ASCII | re.VERBOSE,
-)
+_IDS = r"""
+    [#`]? {letter}(?P<first>\d{{1,7}}) (?:-{letter}(?P<last>\d{{1,7}}))? (?!\w)  # such as F2, or the range F2-F5
+    [`,.:;]* \s* (?:(?:and|[&/+]) \s* (?=[#`]?{letter}\d))?  # and what joins it to the next
+    """
+_FINDING_IDS = re.compile(_IDS.format(letter="F"), re.IGNORECASE | re.ASCII | re.VERBOSE)
+_LESSON_IDS = re.compile(r"(?:lessons?\s+)?" + _IDS.format(letter="L"), re.IGNORECASE | re.ASCII | re.VERBOSE)
 _NOT_PROSE = re.compile(
     r"""
       (?<![`\\]) (`{1,3}) (?!`) .+? (?<!`) \1 (?!`)  # a code span
@@ -50,7 +50,7 @@ _QUOTED_SENTENCE = re.compile(r"[>\s]*+(?!```|~~~|#)\S")
 @dataclass(frozen=True)
 class Command:
     verb: str  # One of VERBS, "review" for the bare command, or "misspelt".
-    text: str = ""  # The focus, question or reason. For "misspelt", it is the verb that was meant.
+    text: str = ""  # The focus, question, reason or rule. For "misspelt", it is the verb that was meant.
     ids: tuple[str, ...] = ()
 
 
@@ -126,7 +126,7 @@ def _command(words: str) -> Command:
     """The command for the words after `/review`."""
     first_word, *others = _AFTER_FIRST_WORD.split(words, maxsplit=1)
     rest = others[0] if others else ""
-    starts_a_sentence = bool(rest) and not _FINDING_IDS.match(rest)
+    starts_a_sentence = bool(rest) and not _FINDING_IDS.match(rest) and not _LESSON_IDS.match(rest)
     # In a sentence, a word in backticks names some code, as in "/review `accept` loop".
     decoration = _PUNCTUATION if starts_a_sentence else _PUNCTUATION + "`"
     verb = first_word.lower().strip(decoration)
@@ -134,9 +134,13 @@ def _command(words: str) -> Command:
     if not verb and not rest:
         return Command("help" if "?" in first_word else "review")
     if verb == "dismiss":
-        return _dismissal(rest)
+        return _with_ids(verb, rest, _FINDING_IDS, letter="F")
+    if verb == "forget":
+        return _with_ids(verb, rest, _LESSON_IDS, letter="L")
     if verb in VERBS:
         return Command(verb, rest[:LONGEST_TEXT])
+    if _is_within(verb, "remember", slips=1):  # a sentence always follows it
+        return Command("misspelt", "remember")
     if not starts_a_sentence:
         for meant in VERBS:
             if _is_misspelling(verb, meant):
@@ -144,16 +148,16 @@ def _command(words: str) -> Command:
     return Command("full", words[:LONGEST_TEXT])
 
 
-def _dismissal(words: str) -> Command:
+def _with_ids(verb: str, words: str, pattern: re.Pattern[str], letter: str) -> Command:
     """The ids come first, and the rest is the reason."""
     ids: list[str] = []
-    while len(ids) < MOST_IDS and (found := _FINDING_IDS.match(words)):
+    while len(ids) < MOST_IDS and (found := pattern.match(words)):
         first = int(found["first"])
         last = int(found["last"] or first)
-        ids += [f"F{number}" for number in range(first, last + 1)[:MOST_IDS]]
+        ids += [f"{letter}{number}" for number in range(first, last + 1)[:MOST_IDS]]
         words = words[found.end() :]
     reason = words.lstrip("-: ")[:LONGEST_TEXT]
-    return Command("dismiss", reason, ids=tuple(dict.fromkeys(ids)))
+    return Command(verb, reason, ids=tuple(dict.fromkeys(ids)))
 
 
 def _is_misspelling(typed: str, verb: str) -> bool:

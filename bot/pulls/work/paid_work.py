@@ -1,6 +1,7 @@
 """What a request's questions, replies and review share: the code, one reviewer, and so one allowance."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from bot.agent import Control
 from bot.code.source import Source
@@ -13,6 +14,7 @@ from bot.pulls.snapshot import Snapshot
 from bot.pulls.work.background import context_of
 from bot.pulls.work.watch import Watch
 from bot.review.context import Context
+from bot.review.lessons import Lesson, nearest
 from bot.review.reviewer import Reviewer
 from bot.review.state import State
 
@@ -42,7 +44,14 @@ class PaidWork:
 
     def context(self, focus: str = "") -> Context:
         """Raises `SourceError`."""
-        return context_of(self.snapshot, self._forge, self.source, focus)
+        return replace(context_of(self.snapshot, self._forge, self.source, focus), lessons=self.lessons())
+
+    def lessons(self) -> list[Lesson]:
+        """Those that the model is told. Raises `SourceError`."""
+        if not self.runtime.lessons:
+            return []
+        changed = {path for file in self.source.compare().files for path in (file.path, file.old_path)}
+        return nearest(self.runtime.lessons.active(), changed)
 
     def reviewer(self) -> Reviewer:
         """Made on first use, since most requests need no model. Raises `ModelSetupError`."""

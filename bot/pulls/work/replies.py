@@ -88,8 +88,9 @@ class _Exchange:
         by_closers = [reply for reply in replies if self._snapshot.may_close(reply.author, finding)]
         objection = "\n\n".join(reply.body for reply in reversed(by_closers or replies))
         pull = self._snapshot.pull
-        assignment = Assignment(self._work.source, self._snapshot.tip, Context(title=pull.title, description=pull.body))
         try:
+            context = Context(title=pull.title, description=pull.body, lessons=self._work.lessons())
+            assignment = Assignment(self._work.source, self._snapshot.tip, context)
             reviewer = self._work.reviewer()
             rulings = weigh(f"reply-{replies[-1].id}", Claim(finding.id, finding, objection), assignment, reviewer)
         except SourceError as error:

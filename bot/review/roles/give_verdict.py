@@ -47,6 +47,7 @@ class GiveVerdict(Arguments):
     same_as: str | None = Field(
         None, description="The id of a known finding, if your task lists it and it is the same defect."
     )
+    lesson: str | None = Field(None, description="The id of the lesson in your task to which the finding falls.")
 
 
 def verdict_in(event: Event) -> dict[str, Verdict]:
@@ -62,6 +63,7 @@ class VerdictRecorder:
 
     claims: Mapping[str, Claim]  # by id
     pushed: Mapping[str, Sequence[Hunk]]  # if there are any, the question is whether these hunks fixed the findings
+    lessons: Sequence[str]  # the ids of those in the task
     reader: Reader
     shown: Shown
     mask: SecretKeeper
@@ -88,7 +90,16 @@ class VerdictRecorder:
         path, quote = _quote_in(given, needed_for="holds=false")
         if self.pushed:
             return Verdict(holds=False, evidence=evidence, fix=self._fix(path, quote))
-        return Verdict(holds=False, evidence=evidence, proof=self._proof(path, quote))
+        return Verdict(holds=False, evidence=self._with_lesson(evidence, given), proof=self._proof(path, quote))
+
+    def _with_lesson(self, evidence: str, given: GiveVerdict) -> str:
+        """Wherever the evidence is shown, people can then see which lesson to forget if it misleads."""
+        if not given.lesson or not self.lessons:
+            return evidence
+        lesson = given.lesson.strip().upper()
+        if lesson not in self.lessons:
+            raise ToolError(f"Not recorded: the lessons in your task are {', '.join(self.lessons)}.")
+        return one_line(f"By lesson {lesson}: {evidence}", MAX_REASON)
 
     def _corrections(self, given: GiveVerdict, finding: Finding) -> Corrections:
         if finding.announced:

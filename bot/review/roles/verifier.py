@@ -60,6 +60,7 @@ class Verifier:
         recorder = VerdictRecorder(
             claims={claim.id: claim for claim in claims},
             pushed=shown_push,
+            lessons=[lesson.id for lesson in self.context.lessons],
             reader=self.reader,
             shown=shown,
             mask=self.reviewer.secrets,

@@ -1,4 +1,4 @@
-"""The routes behind CHECKREIN_ADMIN_TOKEN. Only the button that retries reviews changes anything."""
+"""The routes behind CHECKREIN_ADMIN_TOKEN. Only the buttons that retry reviews and delete lessons change anything."""
 
 import logging
 from typing import Any, TypeVar
@@ -13,7 +13,8 @@ from bot.server import retry
 from bot.server.cap_warnings import cap_uses
 from bot.server.credentials import Credentials
 from bot.server.jobs import Jobs
-from bot.server.pages import accounts, listing, record, spreadsheet, trace
+from bot.server.lessons import forget_lesson
+from bot.server.pages import accounts, lessons, listing, record, spreadsheet, trace
 from bot.server.pages.access import NO_APP_YET, Access
 from bot.server.pages.explanations import explanation_of
 from bot.server.pages.metrics import Metrics
@@ -22,6 +23,7 @@ from bot.server.pages.rendering import Templates, protect
 from bot.server.pages.spend import repos_by_spend, spend_of
 
 REVIEW_PATH = f"/reviews/<int(max={listing.LARGEST_ID}):job_id>"
+LESSON_PATH = f"/lessons/<int(max={listing.LARGEST_ID}):repo_id>/<int(min=1, max={lessons.LARGEST_NUMBER}):number>"
 Query = TypeVar("Query", bound=BaseModel)
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,8 @@ class Dashboard:
         routes.get("/spend")(self.spend)
         routes.get("/spend.csv")(self.spend_csv)
         routes.post("/retry")(self.retry)
+        routes.get("/lessons")(self.lessons)
+        routes.post(f"{LESSON_PATH}/delete")(self.delete_lesson)
         routes.get(REVIEW_PATH)(self.review)
         routes.get(f"{REVIEW_PATH}/trace.jsonl")(self.download)
         routes.get("/metrics")(self.metrics)
@@ -94,6 +98,20 @@ class Dashboard:
         retried = retry.retry(self._jobs, self._credentials.settings)
         log.info("the dashboard queued %d reviews again", len(retried.queued))
         return redirect(url_for("dashboard.overview", queued=len(retried.queued)), code=303)
+
+    def lessons(self) -> Response:
+        chosen = self._query(lessons.Chosen)
+        page = lessons.page_of(self._database, chosen)
+        return self._page("lessons", chosen=chosen, repos=repos_by_spend(self._database), page=page)
+
+    def delete_lesson(self, repo_id: int, number: int) -> AnyResponse:
+        chosen = self._query(lessons.Chosen)
+        with self._database.write() as connection:
+            was_known = forget_lesson(connection, repo_id, number)
+        if not was_known:
+            return self._templates.notice(404, "No such lesson", f"That repository has no L{number}.", leads_home=True)
+        log.info("the dashboard deleted lesson L%d of repository %d", number, repo_id)
+        return redirect(url_for("dashboard.lessons", repo=chosen.repo, deleted=number), code=303)
 
     def review(self, job_id: int) -> Response:
         job = self._job(job_id)

@@ -13,6 +13,7 @@ from tests.fakes.processes import app_environment, wait_for
 from tests.fakes.scripts import LAST_ITEM, WRONG, Pause, Reviewing
 from tests.server.pages.conftest import PASSWORD
 from tests.server.pages.sample import seed, seed_troubles
+from tests.server.pages.test_lessons import seed_lessons
 from tests.server.pages.test_review_page import store_review
 
 expect.set_options(timeout=20_000)
@@ -116,6 +117,18 @@ def test_search_retry_and_the_spreadsheet_work_by_keyboard(built_database, site,
     assert download.value.path().read_text().startswith("day,repository,pull_request,author,cost_usd")
 
 
+def test_a_lesson_is_deleted_by_keyboard(site, address, page):
+    seed_lessons(site.database)
+    page.goto(address)
+    page.get_by_role("link", name="Lessons").press("Enter")
+    page.get_by_text("2 more paths").first.focus()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Delete L3 of acme/taught")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Deleted L3")
+    expect(page.locator("#lessons tbody tr")).to_have_text([re.compile("L2.*Awaits merge", re.S), re.compile("L1")])
+
+
 # Gives each text whose contrast with what lies behind it is below WCAG's 4.5. A canvas mixes the layers of colour.
 HARD_TO_READ = """() => {
   const canvas = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
@@ -137,8 +150,9 @@ HARD_TO_READ = """() => {
 def test_all_text_can_be_read_in_light_and_in_dark(site, address, page):
     store_review(site.database, "Some words")
     seed_troubles(site.database)
+    seed_lessons(site.database)
     backgrounds = set()
-    for path in ("/", "/spend", "/reviews/1", "/reviews/9001"):
+    for path in ("/", "/spend", "/lessons", "/reviews/1", "/reviews/9001"):
         page.goto(address + path)
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
@@ -150,11 +164,13 @@ def test_all_text_can_be_read_in_light_and_in_dark(site, address, page):
 def test_no_page_is_wider_than_a_phone(site, address, page):
     store_review(site.database, "<img/src=x>" + "unbroken" * 30)
     seed_troubles(site.database)
+    seed_lessons(site.database, text="unbroken" * 30)
     page.set_viewport_size({"width": 340, "height": 700})
     for path in (
         "/",
         "/spend",
         "/findings",
+        "/lessons",
         "/reviews/1",
         "/reviews/9001",
         site.client.application.config["SETUP_PATH"],

@@ -1,4 +1,4 @@
-"""Whose pull request a job was for, what stood in its way, and which caps have been warned of."""
+"""Whose pull request a job was for, what stood in its way, which caps have been warned of, and the lessons."""
 
 import json
 
@@ -47,7 +47,26 @@ def upgrade() -> None:
         sa.Column("since", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("cap", "repo_id", "since"),
     )
+    _add_lessons()
     _fill_in(op.get_bind())
+
+
+def _add_lessons() -> None:
+    op.add_column("checkrein_repos", sa.Column("last_lesson", sa.Integer(), nullable=False, server_default="0"))
+    op.create_table(
+        "checkrein_lessons",
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("given_at", sa.Double(), nullable=False),
+        sa.Column("pull", sa.Integer(), nullable=False),
+        sa.Column("subjects", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("repo_id", "number"),
+    )
+    op.create_index("checkrein_lessons_by_key", "checkrein_lessons", ["repo_id", "key"], unique=True)
 
 
 def _fill_in(connection: sa.Connection) -> None:

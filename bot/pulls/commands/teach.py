@@ -1,0 +1,78 @@
+"""`/review remember` and `/review forget`, and what a dismissal teaches. `work/teaching.py` stores the result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.masking import one_line
+from bot.pulls.commands.given import Given, answered
+from bot.pulls.commands.parse import FOR_A_FOCUS
+from bot.pulls.decision import Decision, Forgetting, Teaching
+from bot.pulls.posts import inert
+from bot.review.findings.finding import Finding
+from bot.review.lessons import Lesson, Subject
+
+LONGEST_LESSON = 500  # characters
+MOST_FORGOTTEN = 200  # by one command
+MOST_PATHS_IN_A_LINE = 3
+NO_SERVER = "Only a Checkrein server keeps lessons."
+
+
+def remember(given: Given, decision: Decision) -> Decision:
+    if not given.command.text:
+        return answered(given, decision, "Put the rule on the same line, as in `/review remember amounts are cents`.")
+    if len(given.command.text) > LONGEST_LESSON:
+        refusal = f"Not kept: a lesson has at most {LONGEST_LESSON} characters. A longer rule belongs in `REVIEW.md`."
+        return answered(given, decision, refusal)
+    lesson = _lesson(given, [Subject(paths=[given.thread.path])] if given.thread else [])
+    if not given.runtime.lessons:
+        return answered(given, decision, _advice_to_write_down(lesson))
+    return _taught(given, decision, lesson)
+
+
+def forget(given: Given, decision: Decision) -> Decision:
+    ids = given.command.ids
+    if not given.runtime.lessons:
+        return answered(given, decision, f"{NO_SERVER} Here, take the rule out of `REVIEW.md`.")
+    if not ids:
+        return answered(given, decision, f"Name the lesson, as in `/review forget L1`. {FOR_A_FOCUS}")
+    if len(ids) > MOST_FORGOTTEN:
+        return answered(given, decision, f"Nothing was forgotten. Name at most {MOST_FORGOTTEN} lessons at once.")
+    return replace(decision, forgettings=[*decision.forgettings, Forgetting(given.key, ids, given.thread)])
+
+
+def learn_from_dismissal(given: Given, decision: Decision, dismissed: Sequence[Finding]) -> tuple[Decision, str]:
+    """Returns what the answer should add, too. One reason is one lesson, however many findings it dismisses."""
+    if not dismissed or not any(map(str.isalnum, given.command.text)):
+        return decision, ""
+    subjects = [
+        Subject(paths=[place.path for place in finding.places], finding=finding.id, risk=finding.risk)
+        for finding in dismissed
+    ]
+    lesson = _lesson(given, subjects)
+    if not given.runtime.lessons:
+        return decision, _advice_to_write_down(lesson)
+    return _taught(given, decision, lesson), ""
+
+
+def _lesson(given: Given, subjects: list[Subject]) -> Lesson:
+    return Lesson(
+        text=one_line(given.runtime.mask(given.command.text), LONGEST_LESSON),
+        author=given.comment.author or "",
+        given_at=given.comment.created_at.timestamp(),
+        pull=given.snapshot.pull.number,
+        subjects=subjects,
+    )
+
+
+def _taught(given: Given, decision: Decision, lesson: Lesson) -> Decision:
+    return replace(decision, teachings=[*decision.teachings, Teaching(f"{given.key}.lesson", lesson, given.thread)])
+
+
+def _advice_to_write_down(lesson: Lesson) -> str:
+    line = lesson.text
+    if lesson.dismissed:
+        line = f'Do not report "{lesson.dismissed[0].risk}": {line}'
+    if lesson.paths:
+        line = f"In {', '.join(lesson.paths[:MOST_PATHS_IN_A_LINE])}: {line}"
+    block = inert.quiet_block(f"- {inert.plain(line)}")
+    return f"{NO_SERVER} To teach later reviews, add this line to `REVIEW.md`:\n\n{block}"

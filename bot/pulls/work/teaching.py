@@ -1,0 +1,119 @@
+"""A lesson's life. Like every other rule, it counts only once its pull request is merged.
+
+/review remember, or a dismissal's reason
+   |
+   v
+waiting --- its pull request is merged -----------------> active
+   | ^                                                      |
+   | | it is closed unmerged, and opened again              | /review forget, or the dashboard
+   v |                                                      v
+shelved                                                 forgotten
+
+Before the merge, a dismissal's lesson is also forgotten if the finding is opened again, or gets a newer reason.
+"""
+
+import logging
+from collections.abc import Sequence
+
+from bot.code.source import Source, SourceError
+from bot.pulls.commands.parse import FOR_A_FOCUS
+from bot.pulls.decision import Answer, Decision, Forgetting, Teaching
+from bot.pulls.lesson_book import MOST_LESSONS, LessonBook
+from bot.pulls.publish import Publisher
+from bot.pulls.pull import Pull
+from bot.pulls.work.paid_work import PaidWork
+from bot.review.findings.finding import Finding
+from bot.review.lessons import Lesson, LessonStatus, Subject
+from bot.review.state import State
+
+MOST_PATHS = 20  # of a pull request, for a rule that was given outside any thread
+BOOK_IS_FULL = (
+    f"No lesson was kept, since this repository has reached the limit of {MOST_LESSONS}. "
+    "Make room with `/review forget` or on the dashboard, or add the rule to `REVIEW.md`."
+)
+log = logging.getLogger(__name__)
+
+
+def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> None:
+    """Stores what the commands taught, and brings this pull request's lessons into line with it."""
+    book = work.runtime.lessons
+    if not book or work.snapshot.started:  # the try that started the review has done this
+        return
+    pull = work.snapshot.pull
+    answers = [_forget(forgetting, book) for forgetting in decision.forgettings]  # first, since that makes room
+    for teaching in decision.teachings:
+        if text := _teach(teaching, book, pull, work.source):
+            answers.append(Answer(teaching.key, text, teaching.thread))
+    for lesson in _changed(book.pending_on(pull.number), pull, decision.state):
+        if lesson.status == "forgotten":
+            book.forget(lesson.number)
+        else:
+            book.update(lesson)
+    for answer in answers:
+        publisher.answer(answer)
+
+
+def _forget(forgetting: Forgetting, book: LessonBook) -> Answer:
+    forgotten = []
+    unknown = []
+    for id_ in forgetting.ids:
+        if book.forget(int(id_.removeprefix("L"))):
+            forgotten.append(id_)
+        else:
+            unknown.append(id_)
+    sentences = []
+    if forgotten:
+        sentences.append(f"Forgotten: {', '.join(forgotten)}.")
+    if unknown:
+        sentences.append(f"There is no lesson {', '.join(unknown)}. `/review status` names those that a review read.")
+    return Answer(forgetting.key, " ".join(sentences), forgetting.thread)
+
+
+def _teach(teaching: Teaching, book: LessonBook, pull: Pull, source: Source) -> str:
+    """Returns the answer. A dismissal that went well needs none."""
+    lesson = teaching.lesson
+    if not lesson.subjects:
+        lesson = lesson.replace(subjects=[Subject(paths=_changed_paths(source))])
+    stored = book.add(teaching.key, lesson)
+    if not stored:
+        return BOOK_IS_FULL
+    if lesson.dismissed:
+        return ""
+    when = {
+        "active": "from now on",
+        "waiting": "once this pull request is merged",
+        "shelved": "only if this pull request is opened again and merged",
+    }[_status_on(pull)]
+    return f"Kept as lesson {stored.id}. It counts {when}. `/review forget {stored.id}` removes it. {FOR_A_FOCUS}"
+
+
+def _changed_paths(source: Source) -> list[str]:
+    try:
+        return [file.path for file in source.compare().files[:MOST_PATHS]]
+    except SourceError as error:
+        log.warning("a lesson is kept without its paths: %s", error)
+        return []
+
+
+def _changed(pending: Sequence[Lesson], pull: Pull, state: State) -> list[Lesson]:
+    """Those of the lessons that the pull request's present state changes, as it leaves them."""
+    unexplained = {finding.id for finding in state.findings if _is_dismissed_in_words(finding)}
+    changed = []
+    for lesson in reversed(pending):
+        subjects = [subject for subject in lesson.subjects if not subject.finding or subject.finding in unexplained]
+        unexplained -= {subject.finding for subject in subjects}
+        after = lesson.replace(subjects=subjects, status=_status_on(pull) if subjects else "forgotten")
+        if after != lesson:
+            changed.append(after)
+    return changed
+
+
+def _is_dismissed_in_words(finding: Finding) -> bool:
+    """A checklist that was rebuilt no longer knows by which means."""
+    return finding.status == "dismissed" and finding.dismissed_through in ("command", None)
+
+
+def _status_on(pull: Pull) -> LessonStatus:
+    if pull.is_merged:
+        return "active"
+    return "waiting" if pull.is_open else "shelved"

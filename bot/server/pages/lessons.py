@@ -1,0 +1,53 @@
+"""The list of lessons, page by page."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from bot.review.lessons import Lesson
+from bot.server.database import Database
+from bot.server.lessons import lesson_of
+from bot.server.pages.listing import Id
+from bot.server.tables import lessons, repos
+
+PAGE_SIZE = 50
+LARGEST_NUMBER = 2**31 - 1
+Number = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
+
+
+class Chosen(BaseModel):
+    """The page's query string."""
+
+    repo: Id | None = None
+    page: Number = 1
+    deleted: Number | None = None  # the lesson that the button has just deleted
+
+
+@dataclass(frozen=True)
+class Listed:
+    repo_id: int
+    repo: str
+    lesson: Lesson
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[Listed]
+    has_older: bool
+
+
+def page_of(database: Database, chosen: Chosen) -> Page:
+    """Newest first."""
+    query = (
+        sa.select(lessons, repos.c.name)
+        .join(repos, repos.c.id == lessons.c.repo_id)
+        .where(lessons.c.status != "forgotten")
+        .order_by(lessons.c.given_at.desc(), lessons.c.repo_id, lessons.c.number.desc())
+    )
+    if chosen.repo is not None:
+        query = query.where(lessons.c.repo_id == chosen.repo)
+    rows = database.read(query.offset((chosen.page - 1) * PAGE_SIZE).limit(PAGE_SIZE + 1))
+    entries = [Listed(row.repo_id, row.name, lesson_of(row)) for row in rows[:PAGE_SIZE]]
+    return Page(entries, has_older=len(rows) > PAGE_SIZE)

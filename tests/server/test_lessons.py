@@ -1,0 +1,53 @@
+from bot.github.app.installations import Removal
+from bot.server import removals, tables
+from bot.server.lessons import StoredLessons
+from bot.server.upkeep import Upkeep
+from tests.fakes.lessons import lesson_on
+from tests.fakes.scripts import BROKEN, PROJECT
+
+
+def book_of(store, pr):
+    return StoredLessons(store.journal(store.add(pr.close())), pr.repo.id, pr.repo.name)
+
+
+def test_a_lesson_outlasts_the_traces_and_stays_in_its_repository(store, github, repo, pr, claude):
+    for event in (pr.comment("/review remember count in units"), pr.merge()):
+        store.run(store.add(event))
+    with store.database.write() as connection:
+        connection.execute(tables.jobs.update().values(finished_at=1))
+    Upkeep(store.jobs, store.services).delete_old_traces()
+    assert not any(row.request for row in store.rows())
+    claude.script.bugs = []
+    for each in (repo, github.repository("acme/other", PROJECT)):
+        store.run(store.add(each.open(BROKEN).opened()))
+    assert ["count in units" in task for task in claude.finder_tasks] == [True, False]
+
+
+def test_the_book_is_limited_and_uses_no_key_or_id_twice(store, pr, monkeypatch):
+    monkeypatch.setattr("bot.server.lessons.MOST_LESSONS", 2)
+    book, waiting = book_of(store, pr), lesson_on("a.py", finding="F1", status="waiting")
+    first, again, second, third = (book.add(key, waiting) for key in "aabc")
+    assert (first.id, again, second.id, third) == ("L1", first, "L2", None) and book.pending_on(1) == [first, second]
+
+    assert book.forget(2) and book.forget(2) and not book.forget(3)
+    book.update(second.replace(status="active"))
+    assert book.add("b", waiting).text == "" and book.active() == []
+    book.update(first.replace(status="shelved"))
+    assert [book.add(key, waiting).id for key in "cd"] == ["L3", "L4"]
+
+
+def test_lessons_go_when_the_app_loses_their_repository(store, github, repo, pr):
+    other = github.repository("acme/other", PROJECT)
+    books = [book_of(store, each) for each in (pr, other.open(BROKEN))]
+    for book in books:
+        book.add("key", lesson_on("a.py"))
+
+    def left_after(installation, *repo_ids, is_uninstalled=False):
+        removal = Removal(installation=installation, repo_ids=repo_ids, is_uninstalled=is_uninstalled)
+        removals.forget(removal, store.settings, store.database)
+        return [row.repo_id for row in store.rows(tables.lessons)]
+
+    assert left_after(2, repo.id, is_uninstalled=True) == left_after(1) == [repo.id, other.id]
+    assert left_after(1, repo.id) == [other.id]
+    assert left_after(1, is_uninstalled=True) == []
+    assert books[0].add("later", lesson_on("a.py")).id == "L2"
