@@ -33,6 +33,8 @@ header { background: #f6f8fa; border-bottom: 1px solid #d1d9e0; padding: 8px 16p
 article { padding: 2px 16px }
 a { color: #0969da; text-decoration: none }
 ul { list-style: none; padding: 0 }
+details { margin: 8px 0 }
+table { border-collapse: collapse } td, th { border: 1px solid #d1d9e0; padding: 4px 12px }
 code { background: #eff1f3; border-radius: 6px; padding: 2px 5px; font-size: 85% }
 pre { background: #dafbe1; border-radius: 6px; padding: 10px } pre code { background: none }
 .failed { color: #d1242f }
@@ -52,7 +54,7 @@ def reviewed_twice():
 
 
 def card(heading, markdown):
-    html = MarkdownIt("commonmark").render(markdown)
+    html = MarkdownIt("commonmark").enable("table").render(markdown)
     html = re.sub(r"<li>\[ \]", '<li><input type="checkbox">', html)
     html = re.sub(r"<li>\[x\]", '<li><input type="checkbox" checked>', html)
     return f"<section><header>{heading}</header><article>{html}</article></section>"

@@ -62,9 +62,8 @@ def report(state: State, view: View, room: int = MAX_BODY_BYTES, overflow: str =
 
 def _around_the_items(state: State, view: View, room: int) -> tuple[list[Section], list[Section]]:
     opening = [f"### Checkrein: {headline(state)}\n{inert.inline(state.summary)}".rstrip(), *_notices(state)]
-    above = [Section(text, []) for text in opening] + sections_above(state, room)
-    below = [Section(text, []) for text in _ways_out(state, view)] + sections_below(state, view, room)
-    return above, [*below, Section(_footer(state), [])]
+    above = [Section(text, []) for text in opening + _ways_out(state, view)] + sections_above(state, room)
+    return above, [*sections_below(state, view, room), Section(_footer(state), [])]
 
 
 def headline(state: State) -> str:
