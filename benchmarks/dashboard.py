@@ -74,9 +74,9 @@ def measure(settings: Settings, reviews: int, days: int) -> None:
     for path in paths:
         seconds = []
         for _ in range(7):
-            start = time.perf_counter()
+            start = time.process_time()
             assert client.get(path, auth=("", PASSWORD)).status_code == 200
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time.process_time() - start)
         click.echo(f"{path:30} median {1000 * statistics.median(seconds):4.0f} ms")
 
 

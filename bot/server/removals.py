@@ -17,7 +17,10 @@ def forget(removal: Removal, settings: Settings, database: Database) -> None:
     """Doing it twice does no harm, so a repeated delivery needs no record. Raises `SQLAlchemyError`."""
     log.info("installation %d has lost repositories, so what is kept of them is deleted", removal.installation)
     _drop_code(removal, CodeCache.in_data_folder(settings))
-    _drop_lessons(removal, database)
+    is_lost = _is_lost(removal)
+    with database.write() as connection:
+        connection.execute(lessons.delete().where(lessons.c.repo_id.in_(sa.select(repos.c.id).where(is_lost))))
+        connection.execute(repos.update().where(is_lost).values(installation=0))  # so that nothing there is retried
 
 
 def _drop_code(removal: Removal, cache: CodeCache) -> None:
@@ -28,12 +31,11 @@ def _drop_code(removal: Removal, cache: CodeCache) -> None:
         cache.drop(*(key_of(removal.installation, repo_id) for repo_id in removal.repo_ids))
 
 
-def _drop_lessons(removal: Removal, database: Database) -> None:
-    """Unlike code, they cannot be fetched again. So a repository that has moved to a newer installation keeps them."""
+def _is_lost(removal: Removal) -> sa.ColumnElement[bool]:
+    """Unlike code, lessons cannot be fetched again. So a repository that has moved to a newer installation keeps them."""
     is_named = repos.c.id.in_(removal.repo_ids)
     is_in_installation = repos.c.installation == removal.installation
     is_lost = is_named & (is_in_installation | repos.c.installation.is_(None))
     if removal.is_uninstalled:
         is_lost |= is_in_installation
-    with database.write() as connection:
-        connection.execute(lessons.delete().where(lessons.c.repo_id.in_(sa.select(repos.c.id).where(is_lost))))
+    return is_lost

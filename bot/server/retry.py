@@ -44,6 +44,7 @@ def due_for_retry(database: Database, settings: Settings) -> list[sa.Row[Any]]:
     columns = (jobs.c.id, jobs.c.key, jobs.c.repo_id, jobs.c.number, jobs.c.head, jobs.c.title, jobs.c.cause)
     query = sa.select(*columns, repos.c.name.label("repo"), repos.c.installation)
     query = query.join_from(jobs, repos, repos.c.id == jobs.c.repo_id)
+    query = query.where(repos.c.installation.is_distinct_from(0))  # The App still has the repository.
     rows = database.read(
         query.where(fell_short, _is_review(jobs), jobs.c.number > 0, ~is_overtaken).order_by(jobs.c.id)
     )

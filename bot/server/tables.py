@@ -107,7 +107,7 @@ repos = Table(
     Column("output_tokens", BigInteger, nullable=False, default=0),
     Column("cache_write_tokens", BigInteger, nullable=False, default=0),
     Column("cache_read_tokens", BigInteger, nullable=False, default=0),
-    Column("installation", BigInteger),  # of the App, as the newest event named it
+    Column("installation", BigInteger),  # of the App, as the newest event named it; 0 once the App is removed
     Column("last_lesson", Integer, nullable=False, server_default="0"),  # the highest number given
 )
 

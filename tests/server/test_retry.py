@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from bot.github.app.installations import Removal
 from bot.pulls.runtime import MOST_DAYS_WAITED
-from bot.server.retry import retry
+from bot.server.removals import forget
+from bot.server.retry import due_for_retry, retry
 from bot.server.tables import repos
 from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail
@@ -92,6 +94,13 @@ def test_retry_says_what_it_cannot_reach_and_leaves_strangers_alone(store, pr, c
     with store.database.write() as connection:
         connection.execute(repos.update().values(installation=None))
     assert "Not queued: acme/store#1" in cli("retry").output and not waiting(store)
+
+
+def test_a_repository_that_the_app_has_lost_waits_for_no_retry(store, pr, claude):
+    with_a_revoked_key(store, claude, pr.opened())
+    assert due_for_retry(store.database, store.settings)
+    forget(Removal(installation=1, repo_ids=(), is_uninstalled=True), store.settings, store.database)
+    assert not due_for_retry(store.database, store.settings)
 
 
 def test_retry_without_a_servers_database_names_the_settings(cli):
