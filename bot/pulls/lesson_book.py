@@ -17,7 +17,7 @@ class LessonBook(Protocol):
         """Gives it the next id, or returns None if the book is full. A known key gets the lesson that it made."""
 
     def update(self, lesson: Lesson) -> None:
-        """Stores its status and subjects, unless it has been forgotten meanwhile."""
+        """Stores its stage and subjects, unless it has been forgotten meanwhile."""
 
     def forget(self, number: int) -> bool:
         """False if the book has never had this lesson."""

@@ -8,7 +8,7 @@ from bot.review.config.rule_places import folders_above
 from bot.review.records import Record
 
 MOST_TOLD = 20  # in one review
-LessonStatus = Literal[
+Stage = Literal[
     "waiting",  # for its pull request to be merged
     "shelved",  # its pull request was closed unmerged, and may be opened again
     "active",
@@ -31,7 +31,7 @@ class Lesson(Record):
     given_at: float  # seconds since the epoch
     pull: int
     subjects: list[Subject]
-    status: LessonStatus = "waiting"
+    stage: Stage = "waiting"
 
     @property
     def id(self) -> str:

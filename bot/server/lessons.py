@@ -11,7 +11,7 @@ from bot.server.journal import StoredJournal
 from bot.server.tables import lessons, repos
 
 LESSONS_LOCK = 3
-_is_pending = lessons.c.status.in_(["waiting", "shelved"])
+_is_pending = lessons.c.stage.in_(["waiting", "shelved"])
 
 
 class StoredLessons:
@@ -24,14 +24,14 @@ class StoredLessons:
         self._is_ours = lessons.c.repo_id == repo_id
 
     def active(self) -> list[Lesson]:
-        return self._read(lessons.c.status == "active")
+        return self._read(lessons.c.stage == "active")
 
     def pending_on(self, pull: int) -> list[Lesson]:
         return self._read(_is_pending & (lessons.c.pull == pull))
 
     def add(self, key: str, lesson: Lesson) -> Lesson | None:
         known = lessons.select().where(self._is_ours, lessons.c.key == key)
-        count = sa.select(sa.func.count()).where(self._is_ours, lessons.c.status.in_(["waiting", "active"]))
+        count = sa.select(sa.func.count()).where(self._is_ours, lessons.c.stage.in_(["waiting", "active"]))
         with self._journal.transaction(LESSONS_LOCK) as connection:
             if row := connection.execute(known).first():
                 return lesson_of(row)
@@ -68,7 +68,7 @@ class StoredLessons:
 def forget_lesson(connection: sa.Connection, repo_id: int, number: int) -> bool:
     """The emptied row stays, so that a job that is tried again cannot bring the lesson back."""
     this = lessons.update().where(lessons.c.repo_id == repo_id, lessons.c.number == number)
-    return bool(connection.execute(this.values(status="forgotten", text="", author="", subjects="[]")).rowcount)
+    return bool(connection.execute(this.values(stage="forgotten", text="", author="", subjects="[]")).rowcount)
 
 
 def lesson_of(row: sa.Row[Any]) -> Lesson:

@@ -3,7 +3,7 @@ from bot.review.lessons import Lesson, Subject
 
 def lesson_on(*paths, finding="", **fields):
     subjects = [Subject(paths=paths, finding=finding, risk="A risk" if finding else "")]
-    usual = {"text": "A rule", "author": "owner", "given_at": 1e9, "pull": 1, "status": "active"}
+    usual = {"text": "A rule", "author": "owner", "given_at": 1e9, "pull": 1, "stage": "active"}
     return Lesson(subjects=subjects, **usual | fields)
 
 
@@ -12,10 +12,10 @@ class MemoryLessons:
         self.limit, self.by_number, self.keys = limit, {}, {}
 
     def active(self):
-        return [each for each in self.by_number.values() if each.status == "active"]
+        return [each for each in self.by_number.values() if each.stage == "active"]
 
     def pending_on(self, pull):
-        return [each for each in self.by_number.values() if each.pull == pull and each.status in ("waiting", "shelved")]
+        return [each for each in self.by_number.values() if each.pull == pull and each.stage in ("waiting", "shelved")]
 
     def add(self, key, lesson):
         if key not in self.keys and len(self.keys) < self.limit:
@@ -28,5 +28,5 @@ class MemoryLessons:
 
     def forget(self, number):
         if number in self.by_number:
-            self.update(self.by_number[number].replace(status="forgotten"))
+            self.update(self.by_number[number].replace(stage="forgotten"))
         return number in self.by_number

@@ -1,5 +1,6 @@
 from bot.pulls.runtime import ActionRuntime, News, ServerRuntime
 from bot.review.config.file import ConfigFile
+from tests.fakes.lessons import MemoryLessons
 
 
 def runtime_of(settings, model, action=False, will_retry=False, **fields):
@@ -12,4 +13,4 @@ def runtime_of(settings, model, action=False, will_retry=False, **fields):
     } | fields
     if action:
         return ActionRuntime(**fields)
-    return ServerRuntime(**{"read_news": News, "has_tries_left": will_retry} | fields)
+    return ServerRuntime(**{"read_news": News, "has_tries_left": will_retry, "lessons": MemoryLessons()} | fields)

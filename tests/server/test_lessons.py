@@ -25,14 +25,14 @@ def test_a_lesson_outlasts_the_traces_and_stays_in_its_repository(store, github,
 
 def test_the_book_is_limited_and_uses_no_key_or_id_twice(store, pr, monkeypatch):
     monkeypatch.setattr("bot.server.lessons.MOST_LESSONS", 2)
-    book, waiting = book_of(store, pr), lesson_on("a.py", finding="F1", status="waiting")
+    book, waiting = book_of(store, pr), lesson_on("a.py", finding="F1", stage="waiting")
     first, again, second, third = (book.add(key, waiting) for key in "aabc")
     assert (first.id, again, second.id, third) == ("L1", first, "L2", None) and book.pending_on(1) == [first, second]
 
     assert book.forget(2) and book.forget(2) and not book.forget(3)
-    book.update(second.replace(status="active"))
+    book.update(second.replace(stage="active"))
     assert book.add("b", waiting).text == "" and book.active() == []
-    book.update(first.replace(status="shelved"))
+    book.update(first.replace(stage="shelved"))
     assert [book.add(key, waiting).id for key in "cd"] == ["L3", "L4"]
 
 

@@ -23,7 +23,7 @@ from bot.pulls.publish import Publisher
 from bot.pulls.pull import Pull
 from bot.pulls.work.paid_work import PaidWork
 from bot.review.findings.finding import Finding
-from bot.review.lessons import Lesson, LessonStatus, Subject
+from bot.review.lessons import Lesson, Stage, Subject
 from bot.review.state import State
 
 MOST_PATHS = 20  # of a pull request, for a rule that was given outside any thread
@@ -45,7 +45,7 @@ def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> No
         if text := _teach(teaching, book, pull, work.source):
             answers.append(Answer(teaching.key, text, teaching.thread))
     for lesson in _changed(book.pending_on(pull.number), pull, decision.state):
-        if lesson.status == "forgotten":
+        if lesson.stage == "forgotten":
             book.forget(lesson.number)
         else:
             book.update(lesson)
@@ -83,7 +83,7 @@ def _teach(teaching: Teaching, book: LessonBook, pull: Pull, source: Source) -> 
         "active": "from now on",
         "waiting": "once this pull request is merged",
         "shelved": "only if this pull request is opened again and merged",
-    }[_status_on(pull)]
+    }[_stage_on(pull)]
     return f"Kept as lesson {stored.id}. It counts {when}. `/review forget {stored.id}` removes it. {FOR_A_FOCUS}"
 
 
@@ -102,7 +102,7 @@ def _changed(pending: Sequence[Lesson], pull: Pull, state: State) -> list[Lesson
     for lesson in reversed(pending):
         subjects = [subject for subject in lesson.subjects if not subject.finding or subject.finding in unexplained]
         unexplained -= {subject.finding for subject in subjects}
-        after = lesson.replace(subjects=subjects, status=_status_on(pull) if subjects else "forgotten")
+        after = lesson.replace(subjects=subjects, stage=_stage_on(pull) if subjects else "forgotten")
         if after != lesson:
             changed.append(after)
     return changed
@@ -113,7 +113,7 @@ def _is_dismissed_in_words(finding: Finding) -> bool:
     return finding.status == "dismissed" and finding.dismissed_through in ("command", None)
 
 
-def _status_on(pull: Pull) -> LessonStatus:
+def _stage_on(pull: Pull) -> Stage:
     if pull.is_merged:
         return "active"
     return "waiting" if pull.is_open else "shelved"

@@ -43,7 +43,7 @@ def page_of(database: Database, chosen: Chosen) -> Page:
     query = (
         sa.select(lessons, repos.c.name)
         .join(repos, repos.c.id == lessons.c.repo_id)
-        .where(lessons.c.status != "forgotten")
+        .where(lessons.c.stage != "forgotten")
         .order_by(lessons.c.given_at.desc(), lessons.c.repo_id, lessons.c.number.desc())
     )
     if chosen.repo is not None:

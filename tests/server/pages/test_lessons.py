@@ -9,10 +9,9 @@ from tests.server.pages.conftest import ADMIN, words
 def seed_lessons(database, count=3, text="Amounts are `cents`"):
     subjects = [{"paths": [f"pay/{'long' * 20}{n}.py"], "finding": f"F{n}", "risk": "It rounds"} for n in range(1, 6)]
     usual = {"repo_id": 501, "text": text, "author": "dev", "pull": 12, "subjects": json.dumps(subjects)}
-    statuses = ("shelved", "active", "waiting")
+    stages = ("shelved", "active", "waiting")
     rows = [
-        usual | {"number": n, "key": str(n), "given_at": 1.7e9 + n, "status": statuses[n % 3]}
-        for n in range(1, count + 1)
+        usual | {"number": n, "key": str(n), "given_at": 1.7e9 + n, "stage": stages[n % 3]} for n in range(1, count + 1)
     ]
     with database.write() as connection:
         connection.execute(tables.repos.insert().values(id=501, name="acme/taught"))
