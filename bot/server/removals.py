@@ -32,7 +32,7 @@ def _drop_code(removal: Removal, cache: CodeCache) -> None:
 
 
 def _is_lost(removal: Removal) -> sa.ColumnElement[bool]:
-    """Unlike code, lessons cannot be fetched again. So a repository that has moved to a newer installation keeps them."""
+    """Unlike code, lessons cannot be fetched again. So a repository in a newer installation keeps them."""
     is_named = repos.c.id.in_(removal.repo_ids)
     is_in_installation = repos.c.installation == removal.installation
     is_lost = is_named & (is_in_installation | repos.c.installation.is_(None))
