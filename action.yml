@@ -50,9 +50,11 @@ runs:
       working-directory: ${{ github.action_path }}
       run: |
         extra=""
-        case "${CHECKREIN_PROVIDER:-}" in bedrock | vertex) extra="[$CHECKREIN_PROVIDER]" ;; esac
+        case "${CHECKREIN_PROVIDER:-}" in bedrock | vertex) extra="--extra=$CHECKREIN_PROVIDER" ;; esac
         uv venv --quiet --no-config --allow-existing --python 3.11 "$RUNNER_TEMP/checkrein"
-        uv pip install --quiet --no-config --python "$RUNNER_TEMP/checkrein" -r requirements.txt ".$extra"
+        # Checkrein itself runs from this folder, which saves building it.
+        uv pip install --quiet --no-config --python "$RUNNER_TEMP/checkrein" \
+          -r pyproject.toml $extra -c requirements.txt --excludes server-only.txt
     - name: Review
       id: review
       shell: bash
@@ -66,4 +68,4 @@ runs:
         CHECKREIN_MAX_BUDGET_USD: ${{ inputs.max-budget-usd || env.CHECKREIN_MAX_BUDGET_USD }}
         CHECKREIN_MAX_PR_BUDGET_USD: ${{ inputs.max-pr-budget-usd || env.CHECKREIN_MAX_PR_BUDGET_USD }}
       # With exec, a cancellation's signal reaches the review, which then settles what it spent.
-      run: exec "$RUNNER_TEMP/checkrein/bin/checkrein" action
+      run: exec "$RUNNER_TEMP/checkrein/bin/python" -m bot action

@@ -1,6 +1,8 @@
 """`.ci/check-package` runs these against an installed wheel, through CHECKREIN_COMMAND."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import requests
 
@@ -23,3 +25,14 @@ def test_help_and_version_import_no_heavy_library(variables):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "checkrein" in done.stdout and "click" in imported
         assert not imported & {"anthropic", "dbos", "flask", "github", "pydantic", "sqlalchemy"}
+
+
+def test_the_action_imports_nothing_that_it_does_not_install(variables, github, claude, pr):
+    listed = (Path(__file__).parents[1] / "server-only.txt").read_text().splitlines()[1:]
+    Path("event.json").write_text(json.dumps(pr.opened()[1]))
+    event = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": "event.json", "GITHUB_TOKEN": github.token()}
+    environment = variables | event | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([CHECKREIN, "action"], env=environment, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert len(pr.items()) == 1 and "anthropic" in imported
+    assert not imported & {name.replace("-", "_") for name in listed}

@@ -1,4 +1,4 @@
-"""The rules of a finding's life that no whole request shows plainly. tests/pulls/test_finding_life.py has the others."""
+"""Single rules of a finding's life. tests/pulls/test_finding_life.py follows findings through whole requests."""
 
 from types import SimpleNamespace
 
