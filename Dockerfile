@@ -1,5 +1,10 @@
 FROM python:3.11-slim
 
+# git fetches the code that is kept between reviews.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /src
 COPY requirements.txt .
 RUN pip install --no-cache-dir -r requirements.txt

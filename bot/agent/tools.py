@@ -19,6 +19,7 @@ from bot.agent.events import ToolCall, ToolResult
 MAX_RESULT_CHARS = 100_000
 MAX_CONCURRENT_CALLS = 8
 MAX_PROBLEMS_NAMED = 10
+TIMED_OUT = {"timed_out": True}  # The note of a call that did not end in time.
 log = logging.getLogger(__name__)
 
 
@@ -118,7 +119,13 @@ def run_calls(
     for worker in workers:
         while worker.is_alive() and time.monotonic() < deadline and not abandon.is_set():
             worker.join(0.1)
-    return [done.get(call.id) or refusal(call, "The tool took too long. Ask for less at once.") for call in calls]
+    return [done.get(call.id) or _timed_out(call) for call in calls]
+
+
+def _timed_out(call: ToolCall) -> ToolResult:
+    return ToolResult(
+        call.id, call.name, "The tool took too long. Ask for less at once.", is_error=True, note=TIMED_OUT
+    )
 
 
 def refusal(call: ToolCall, reason: str) -> ToolResult:

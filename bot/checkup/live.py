@@ -1,6 +1,7 @@
 """One tiny real review, of a change that is held in memory and has one plain bug."""
 
 import hashlib
+from collections.abc import Sequence
 
 from bot.agent import Model
 from bot.checkup.notes import Note, quoting_provider
@@ -39,6 +40,9 @@ class _Sample:
 
     def blob(self, sha: str) -> bytes:
         return self._versions[sha]
+
+    def blobs(self, shas: Sequence[str]) -> dict[str, bytes]:
+        return {sha: self._versions[sha] for sha in shas}
 
     def preload(self, commit: str) -> None:
         """Both versions are at hand already."""

@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.code.disk_space import is_nearly_full
+from bot.code.disk_space import missing_reserve
 from bot.settings import Settings
 
 CURRENT = "current"
@@ -98,27 +98,20 @@ class CodeCache:
             log.warning("the cache of code could not be trimmed: %s", error.strerror)
 
     def _evict(self) -> Iterator[FolderLock]:
-        """Retires the folders that have to go, and gives the exclusive lock on each that no review is using."""
+        """Retires the folders that have to go and that no review is using, and gives the exclusive lock on each."""
         sizes = {folder: bytes_in(folder) for folder in self._folders("")}
-        for folder, size in sizes.items():
-            is_stale = time.time() - _last_use(folder) > MOST_UNUSED_DAYS * 86400
-            if is_stale or size > self.most_bytes:  # One that can never fit must not push the others out.
-                retire(folder)
-        excess = sum(size for folder, size in sizes.items() if _last_use(folder)) - self.most_bytes
-        is_short_of_space = is_nearly_full(self.folder)
-        for folder in sorted(sizes, key=_last_use):
-            is_current = bool(_last_use(folder))
-            if is_current and excess <= 0 and not is_short_of_space:
-                return
-            try:
-                lock = FolderLock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                continue  # A review is using it, and trims the cache when it ends.
-            retire(folder)
-            if is_current:
+        # One that can never fit must not push the others out.
+        useless = [folder for folder in sizes if _is_stale(folder) or sizes[folder] > self.most_bytes]
+        for folder in useless:
+            if lock := _claim(folder):
+                yield lock
+        others = sorted(sizes.keys() - useless, key=_last_use)
+        excess = sum(sizes[folder] for folder in others) - self.most_bytes
+        excess = max(excess, missing_reserve(self.folder) - sum(sizes[folder] for folder in useless))
+        for folder in others:
+            if excess > 0 and (lock := _claim(folder)):
                 excess -= sizes[folder]
-            is_short_of_space = False  # The next trim sees whether this one was enough.
-            yield lock
+                yield lock
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -144,6 +137,9 @@ class CacheSlot:
 
     cache: CodeCache
     key: str
+
+    def take(self) -> FolderLock:
+        return self.cache.take(self.key)
 
     @classmethod
     def temporary(cls) -> "CacheSlot":
@@ -174,6 +170,21 @@ def bytes_in(folder: Path) -> int:
             with contextlib.suppress(OSError):  # Git renames its temporary files.
                 total += os.lstat(os.path.join(parent, name)).st_size
     return total
+
+
+def _claim(folder: Path) -> FolderLock | None:
+    """None if a review is using the folder. That review trims the cache when it ends."""
+    try:
+        lock = FolderLock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return None
+    retire(folder)
+    return lock
+
+
+def _is_stale(folder: Path) -> bool:
+    """Whether it is retired or long unused."""
+    return time.time() - _last_use(folder) > MOST_UNUSED_DAYS * 86400
 
 
 def _is_ours(path: Path) -> bool:

@@ -7,7 +7,11 @@ RESERVE_BYTES = 200_000_000
 RESERVE_SHARE = 0.1  # of a disk that is so small that this is less
 
 
-def is_nearly_full(folder: Path | str) -> bool:
-    """Raises `OSError`."""
+def missing_reserve(folder: Path | str) -> int:
+    """How many bytes more should be free on this folder's disk. Raises `OSError`."""
     disk = shutil.disk_usage(folder)
-    return disk.free < min(RESERVE_BYTES, RESERVE_SHARE * disk.total)
+    return max(0, min(RESERVE_BYTES, int(RESERVE_SHARE * disk.total)) - disk.free)
+
+
+def is_nearly_full(folder: Path | str) -> bool:
+    return missing_reserve(folder) > 0

@@ -3,10 +3,11 @@
 import os
 import subprocess
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from bot.code.git_blobs import BlobReader
 from bot.code.source import Comparison, Entry, FileStatus, SourceError, Touched, Tree
 
 _STATUS_BY_LETTER: dict[str, FileStatus] = {"A": "added", "D": "removed", "R": "renamed"}
@@ -97,7 +98,7 @@ class GitSource:
         self._lock = threading.RLock()
         self._lacking: set[str] = set()  # The blobs of the listed trees that are not in the repository.
         self._may_download = True
-        self._reader = _BlobReader(git)
+        self._reader = BlobReader(git.folder, git.environment)
 
     def close(self) -> None:
         self._reader.close()
@@ -181,6 +182,9 @@ class GitSource:
                 raise SourceError("git does not have this file's content, and could not download it")
             return self._reader.read(sha)
 
+    def blobs(self, shas: Sequence[str]) -> dict[str, bytes]:
+        return self._reader.read_many([sha for sha in shas if self.holds(sha)])
+
     def preload(self, commit: str) -> None:
         """Every object is at hand already, or was left out of the clone on purpose."""
 
@@ -193,43 +197,3 @@ def _promisor_remotes(git: Git) -> list[str]:
     keys = git("config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$", check=False).splitlines()
     remotes = [key.removeprefix("remote.").removesuffix(".promisor") for key in keys]
     return remotes or git("config", "extensions.partialClone", check=False).splitlines()
-
-
-class _BlobReader:
-    """One git process that reads all blobs. For one thread at a time."""
-
-    def __init__(self, git: Git) -> None:
-        self._git = git
-        self._process = self._start()
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        # It has a session of its own, so that it outlives Ctrl-C and the last findings can still be recorded.
-        return subprocess.Popen(
-            ["git", "cat-file", "--batch"],
-            cwd=self._git.folder,
-            env=self._git.environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def read(self, sha: str) -> bytes:
-        requests = self._process.stdin
-        answers = self._process.stdout
-        assert requests and answers
-        requests.write(f"{sha}\n".encode())
-        requests.flush()
-        header = answers.readline().split()
-        if len(header) == 3:
-            _sha, _kind, size = header
-            content = answers.read(int(size))
-            if answers.read(1) == b"\n":  # Git ends each whole answer with a line feed.
-                return content
-        # A damaged object ends the process, and must not cost the reads that follow.
-        self.close()
-        self._process = self._start()
-        raise SourceError("git does not have this file's content")
-
-    def close(self) -> None:
-        self._process.communicate()

@@ -1,110 +1,66 @@
-"""Searches every file at a change's head. A pattern is not trusted, so it runs on RE2 and never on `re`."""
+"""Searches every file at a change's head, on several cores and in bounded memory."""
 
 import contextlib
+import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import re2
-
 from bot.code.change import Change
-from bot.code.diff import visible
 from bot.code.globs import Globs
-from bot.code.shown import shown_text
+from bot.code.pages import Pages, searchable_text
+from bot.code.pattern import Match, Pattern
 from bot.code.source import MAX_FILE_BYTES, SourceError, lines_of, text_of
-from bot.concurrency import parallel_map
+from bot.concurrency import map_on_cores, parallel_map
 
-LONGEST_MATCH = 240  # Of a line with more bytes, only the stretch around the match is kept.
 MOST_EXTRA_FETCHES = 50  # So many unchanged files are fetched one by one, if the bulk download lacks them.
-
-
-class PatternError(Exception):
-    """The pattern is not valid. The text is RE2's own."""
-
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    line: int
-    text: str
-    is_cut_before: bool
-    is_cut_after: bool
+MOST_SECONDS = 120  # for making the pages, and again for going through them. What is left then is not searched.
 
 
 @dataclass(frozen=True)
 class SearchResult:
     matching: list[str]  # Paths in order, with files that a review would skip at the end.
     files_searched: int
-    not_searched: list[str]  # These files are too large, or could not be fetched.
-
-
-class Pattern:
-    """A regular expression that matches within one line."""
-
-    def __init__(self, expression: str) -> None:
-        """Raises `PatternError`."""
-        options = re2.Options()
-        options.never_nl = True
-        options.log_errors = False
-        try:
-            self._compiled = re2.compile(b"(?m)" + expression.encode(), options)
-        except re2.error as error:
-            problem = error.args[0]
-            raise PatternError(text_of(problem) if isinstance(problem, bytes) else str(error)) from None
-
-    def occurs_in(self, content: bytes) -> bool:
-        return self._compiled.search(content) is not None
-
-    def matches_in(self, content: bytes) -> Iterator[Match]:
-        """One match for each matching line."""
-        position = 0  # Where the next line to be searched starts.
-        number = 1  # That line's number.
-        while position < len(content):
-            found = self._compiled.search(content, position)
-            if not found:
-                return
-            offset = found.start()
-            if offset == len(content) and content.endswith(b"\n"):
-                return  # There is no line after the last line feed.
-            line_start = content.rfind(b"\n", 0, offset) + 1
-            line_end = content.find(b"\n", offset)
-            if line_end == -1:
-                line_end = len(content)
-            number += content.count(b"\n", position, line_start)
-            yield _match(number, content[line_start:line_end], column=offset - line_start)
-            position = line_end + 1
-            number += 1
-
-
-def _match(number: int, line: bytes, column: int) -> Match:
-    start = 0
-    if len(line) > LONGEST_MATCH:
-        start = max(0, column - LONGEST_MATCH // 2)
-    end = start + LONGEST_MATCH
-    return Match(number, visible(text_of(line[start:end])), is_cut_before=start > 0, is_cut_after=end < len(line))
+    not_searched: list[str]  # These files are too large, could not be fetched, or were not reached in time.
 
 
 class CodeSearch:
-    """The first search fetches the repository, and later ones reuse it. For one thread at a time."""
+    """The first search fetches the repository, and later ones reuse it. Searches in several threads run together."""
 
     def __init__(self, change: Change) -> None:
         self._change = change
         self._entries = change.trees["head"].entries
-        self._searchable: set[str] | None = None
+        self._lock = threading.Lock()
+        self._pages: Pages | None = None
+        self._unavailable: list[str] = []  # The files that are in no page.
 
     def find_files(self, pattern: Pattern, within: Globs | None) -> SearchResult:
-        files = [path for path, entry in self._entries.items() if not entry.is_submodule]
-        if self._searchable is None:
-            self._searchable = self._fetch(files)
-        wanted = [path for path in files if within is None or path in within]
-        matching = []
-        for path in sorted(self._searchable.intersection(wanted)):
-            try:
-                if pattern.occurs_in(self._content(path)):
-                    matching.append(path)
-            except SourceError:
-                self._searchable.remove(path)
-        matching.sort(key=lambda path: self._change.skip_rules.by_name(path) is not None)
-        not_searched = [path for path in wanted if path not in self._searchable]
-        return SearchResult(matching, files_searched=len(wanted) - len(not_searched), not_searched=not_searched)
+        pages = self._fetched_pages()
+        wanted = {number: _within(paths, within) for number, paths in enumerate(pages.paths)}
+        numbers = [number for number in wanted if wanted[number]]
+        self._store(pages, numbers)
+        deadline = time.monotonic() + MOST_SECONDS
+
+        def search_page(number: int) -> SearchResult:
+            if time.monotonic() > deadline:
+                return SearchResult([], files_searched=0, not_searched=wanted[number])
+            page = pages.read(number)
+            matching = {page.paths[index] for index in pattern.files_in(page.text, page.starts)}
+            unread = sorted(set(wanted[number]).difference(page.paths))
+            return SearchResult(
+                matching=sorted(matching.intersection(wanted[number])),
+                files_searched=len(wanted[number]) - len(unread),
+                not_searched=unread,
+            )
+
+        results = map_on_cores(search_page, numbers)
+        matching = [path for result in results for path in result.matching]
+        unread = [path for result in results for path in result.not_searched]
+        return SearchResult(
+            matching=sorted(matching, key=lambda path: self._change.skip_rules.by_name(path) is not None),
+            files_searched=sum(result.files_searched for result in results),
+            not_searched=sorted(_within(self._unavailable, within) + unread),
+        )
 
     def find_lines(self, pattern: Pattern, path: str) -> Iterator[Match]:
         return pattern.matches_in(self._content(path))
@@ -113,11 +69,27 @@ class CodeSearch:
         return lines_of(text_of(self._content(path)))
 
     def _content(self, path: str) -> bytes:
-        """A file as it is shown, without NULs and carriage returns. Nothing is found in a binary file."""
-        content = self._change.source.blob(self._entries[path].blob)
-        if self._change.is_binary(path, content):
-            return b""
-        return shown_text(path, content).encode().replace(b"\0", b"").replace(b"\r\n", b"\n")
+        return searchable_text(self._change, path, self._change.source.blob(self._entries[path].blob))
+
+    def _store(self, pages: Pages, numbers: list[int]) -> None:
+        """The other searches wait meanwhile, since most of them need the same pages."""
+        with self._lock:
+            deadline = time.monotonic() + MOST_SECONDS
+
+            def store(number: int) -> None:
+                if time.monotonic() < deadline:
+                    pages.store(number)
+
+            map_on_cores(store, [number for number in numbers if number in pages.unstored])
+
+    def _fetched_pages(self) -> Pages:
+        with self._lock:
+            if not self._pages:
+                files = [path for path, entry in self._entries.items() if not entry.is_submodule]
+                at_hand = self._fetch(files)
+                self._unavailable = [path for path in files if path not in at_hand]
+                self._pages = Pages(self._change, at_hand)
+            return self._pages
 
     def _fetch(self, paths: list[str]) -> set[str]:
         """Fetches these files, and names those that are then at hand."""
@@ -138,3 +110,7 @@ class CodeSearch:
     def _try_to_fetch(self, path: str) -> None:
         with contextlib.suppress(SourceError):
             self._change.source.blob(self._entries[path].blob)
+
+
+def _within(paths: list[str], globs: Globs | None) -> list[str]:
+    return paths if globs is None else [path for path in paths if path in globs]

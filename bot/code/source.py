@@ -1,6 +1,8 @@
 """All that a review knows of where code comes from. Everything is read at pinned commits."""
 
 import codecs
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -42,6 +44,23 @@ class Entry:
     @property
     def is_symlink(self) -> bool:
         return self.mode == SYMLINK
+
+
+class EntryPool:
+    """A review reads several trees that differ in a few files. Here they share the memory of all the others."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[str, tuple[str, Entry]] = {}
+
+    def shared(self, path: str, blob: str, mode: str, *, size: int) -> tuple[str, Entry]:
+        """The path and its entry."""
+        known = self._first_seen.get(path)
+        if not known:
+            return self._first_seen.setdefault(path, (path, Entry(blob, sys.intern(mode), size)))
+        known_path, entry = known
+        if entry.blob == blob and entry.mode == mode and entry.size == size:
+            return known
+        return known_path, Entry(blob, sys.intern(mode), size)
 
 
 @dataclass(frozen=True)
@@ -87,6 +106,9 @@ class Source(Protocol):
     def tree(self, commit: str) -> Tree: ...
 
     def blob(self, sha: str) -> bytes: ...
+
+    def blobs(self, shas: Sequence[str]) -> dict[str, bytes]:
+        """Many blobs that it holds, at once. It leaves out those that it cannot read, and raises nothing."""
 
     def preload(self, commit: str) -> None:
         """Many of this commit's files are about to be read: get them in bulk, as far as that is possible."""

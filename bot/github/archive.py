@@ -21,9 +21,9 @@ from bot.code.source import MAX_FILE_BYTES, Tree
 from bot.github.answers import GitHubError
 from bot.github.api import Api
 
-MAX_ARCHIVE_BYTES = 400_000_000  # It counts the bytes after unpacking.
+MAX_ARCHIVE_BYTES = 4_000_000_000  # It counts the bytes after unpacking.
 MAX_ARCHIVE_MEMBERS = 1_000_000  # It applies when the tree does not say how many files there are.
-MAX_ARCHIVE_SECONDS = 120
+MAX_ARCHIVE_SECONDS = 240
 MAX_HEADER_BYTES = 100_000
 BUFFER_BYTES = 2**16
 log = logging.getLogger(__name__)
@@ -107,7 +107,8 @@ def _contents(unpacked: gzip.GzipFile, limits: ArchiveLimits) -> Iterator[bytes]
     with tarfile.open(
         fileobj=cast(IO[bytes], stream), mode="r|", bufsize=BUFFER_BYTES, tarinfo=_CappedHeader
     ) as archive:
-        for count, member in enumerate(archive):
+        for count, member in enumerate(iter(archive.next, None)):
+            archive.members.clear()  # type: ignore[attr-defined]  # tarfile would remember every header.
             # tarfile reads ahead, so the start of this member may already have been counted.
             room = stream.bytes_left + 2 * BUFFER_BYTES
             if member.size > room or count > limits.members:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from urllib.parse import quote
 
+from bot.code.cache import CacheSlot
 from bot.code.source import Source
 from bot.github import checks, queries
 from bot.github.answers import GitHubError
 from bot.github.api import Api, Json
 from bot.github.base_branch import default_branch_in, read_base_branch
+from bot.github.remote import remote_of
 from bot.github.source import GitHubSource
 from bot.pulls.forge import (
     AnchorRefused,
@@ -27,10 +29,12 @@ from bot.pulls.pull import Comment, Issue, Pull, Thread
 
 
 class GitHubForge:
-    def __init__(self, api: Api, repo: str, server_url: str) -> None:
+    def __init__(self, api: Api, repo: str, server_url: str, slot: CacheSlot | None = None) -> None:
+        """Without a slot in a cache, no code outlasts its review."""
         self._api = api
         self._repo = repo
         self._server_url = server_url
+        self._slot = slot or CacheSlot.temporary()
         self._known_branches: dict[str, BaseBranch] = {}  # the default branch comes with each pull request
 
     def read_pull(self, number: int) -> Pull:
@@ -67,7 +71,8 @@ class GitHubForge:
         return answer.get("permission") in ("admin", "write")
 
     def open_source(self, pull: Pull, base: str, head: str) -> AbstractContextManager[Source]:
-        return closing(GitHubSource(self._api, pull, base, head))
+        remote = remote_of(self._api, pull.repo, self._server_url)
+        return closing(GitHubSource(self._api, pull, base, head, remote=remote, slot=self._slot))
 
     def acknowledge(self, comment: Comment) -> None:
         if comment.kind == "review":  # GitHub's REST API has no reactions to a review's body

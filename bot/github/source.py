@@ -1,41 +1,53 @@
-"""A pull request's code, from GitHub. Files are fetched by blob id from the base repository, a fork's too."""
+"""A pull request's code, from GitHub. Everything is asked of the base repository, a fork's commits too.
+
+The diff and single files come through the API. Whole commits come through git, into the cache of code. Where that
+fails, the API stands in with its listings and its archive.
+"""
 
 import base64
 import math
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from bot.code.blob_store import BlobStore
-from bot.code.source import Comparison, Entry, SourceError, Touched, Tree
-from bot.concurrency import parallel_map
+from bot.code.cache import CacheSlot
+from bot.code.mirror import Mirror
+from bot.code.source import Comparison, EntryPool, SourceError, Touched, Tree
+from bot.code.transfer import Remote
+from bot.concurrency import LockPerKey, parallel_map
 from bot.github.answers import GitHubError
 from bot.github.api import Api, Json
 from bot.github.archive import ArchiveLimits, blobs_in_archive
+from bot.github.trees import TreeLister
 from bot.pulls.pull import Pull
 
 MOST_FILES_IN_COMPARISON = 300  # GitHub's comparison of two commits names no more.
 MOST_FILES_IN_PULL = 3000  # GitHub's list of a pull request's files names no more.
 FILES_PER_PAGE = 100
-MOST_SUBTREES = 60  # So many folders are fetched to complete a truncated tree.
+SMALL_REPOSITORY_BYTES = 50_000  # Up to this size in the cache, the API lists a tree quicker than git fetches it.
 Value = TypeVar("Value")
 
 
 class GitHubSource:
     """A `Source` that fetches each thing once, however many threads ask for it."""
 
-    def __init__(self, api: Api, pull: Pull, base: str, head: str) -> None:
+    def __init__(self, api: Api, pull: Pull, base: str, head: str, *, remote: Remote | None, slot: CacheSlot) -> None:
         self.head = head
         self._api = api
         self._pull = pull
         self._base = base
-        self._locks = _LockPerKey()
+        self._locks = LockPerKey()
         self._answers: dict[str, Any] = {}
         self._blobs = BlobStore()
+        pool = EntryPool()
+        self._mirror = Mirror(slot, remote, pool)
+        self._lister = TreeLister(self._get, pool)
+        self._is_closed = False
 
     def close(self) -> None:
+        self._is_closed = True
+        self._mirror.close()
         self._blobs.close()
 
     def compare(self) -> Comparison:
@@ -45,9 +57,12 @@ class GitHubSource:
         return self._once(f"tree {commit}", lambda: self._fetch_tree(commit))
 
     def holds(self, sha: str) -> bool:
-        return sha in self._blobs
+        return sha in self._blobs or self._mirror.holds(sha)
 
     def blob(self, sha: str) -> bytes:
+        content = None if sha in self._blobs else self._mirror.blob(sha)
+        if content is not None:
+            return content
         if sha not in self._blobs:
             with self._locks.hold(sha):
                 if sha not in self._blobs:  # Another thread may have fetched it while this one waited.
@@ -55,8 +70,27 @@ class GitHubSource:
                     self._blobs.add(sha, base64.b64decode(encoded))
         return self._blobs.read(sha)
 
+    def blobs(self, shas: Sequence[str]) -> dict[str, bytes]:
+        contents = self._mirror.blobs([sha for sha in shas if sha not in self._blobs])
+        lacking = [sha for sha in shas if sha not in contents]
+        if self._is_closed:
+            return contents
+        if not all(sha in self._blobs for sha in lacking):  # The cache was damaged during this review.
+            with suppress(SourceError):
+                self._preload_archive(self.head)
+        for sha in lacking:
+            if sha in self._blobs:
+                with suppress(SourceError):
+                    contents[sha] = self._blobs.read(sha)
+        return contents
+
     def preload(self, commit: str) -> None:
-        self._once(f"archive {commit}", lambda: self._fetch_archive(commit))
+        if not all(self.holds(blob) for blob in _blobs_of(self.tree(commit))) and not self._mirror.tree(commit):
+            self._preload_archive(commit)
+
+    def _preload_archive(self, commit: str) -> None:
+        if not self._is_closed:
+            self._once(f"archive {commit}", lambda: self._fetch_archive(commit))
 
     def _once(self, key: str, fetch: Callable[[], Value]) -> Value:
         """Remembers the answer. It remembers a failure too, since the request has already had its retries."""
@@ -79,7 +113,7 @@ class GitHubSource:
 
     def _fetch_archive(self, commit: str) -> None:
         tree = self.tree(commit)
-        wanted = {entry.blob for entry in tree.entries.values() if entry.blob not in self._blobs}
+        wanted = {blob for blob in _blobs_of(tree) if not self.holds(blob)}
         if not wanted:
             return
         limits = ArchiveLimits.for_tree(tree)
@@ -89,23 +123,15 @@ class GitHubSource:
             self._blobs.add(sha, content)
 
     def _fetch_tree(self, commit: str) -> Tree:
-        """GitHub truncates a large tree. Then its top level is listed alone, and each of its folders in turn."""
-        entries: dict[str, Entry] = {}
-        waiting = [_Folder(prefix="", sha=commit)]
-        fetched = 0
-        while waiting and fetched < MOST_SUBTREES:
-            folder = waiting.pop(0)
-            fetched += 1
-            whole = self._get(f"git/trees/{folder.sha}", recursive=1)
-            entries |= folder.files_in(whole)
-            if not whole["truncated"]:
-                continue
-            top_level = self._get(f"git/trees/{folder.sha}")
-            entries |= folder.files_in(top_level)
-            if top_level["truncated"]:
-                return Tree(entries, truncated=True)
-            waiting += folder.folders_in(top_level)
-        return Tree(entries, truncated=bool(waiting))
+        """A review that reads only a few files is not worth a first download, unless the API cannot list them all."""
+        both_ends = (self.head, self._base)
+        is_kept = self._once("is kept", lambda: self._mirror.kept_bytes() > SMALL_REPOSITORY_BYTES)
+        if is_kept and (tree := self._mirror.tree(commit, along_with=both_ends)):
+            return tree
+        listed = self._lister.at_once(commit)
+        if not listed.truncated:
+            return listed
+        return self._mirror.tree(commit, along_with=both_ends) or self._lister.completed(commit, listed)
 
     def _fetch_comparison(self) -> Comparison:
         comparison = self._compare_commits()
@@ -149,30 +175,8 @@ class GitHubSource:
         return [_touched(item) for item in items]
 
 
-class _LockPerKey:
-    def __init__(self) -> None:
-        self._table_lock = threading.Lock()
-        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-
-    @contextmanager
-    def hold(self, key: str) -> Iterator[None]:
-        with self._table_lock:
-            lock = self._locks[key]
-        with lock:
-            yield
-
-
-class _Folder(NamedTuple):
-    prefix: str  # It is the folder's path with a slash at the end, or empty for the root.
-    sha: str
-
-    def files_in(self, listing: Json) -> dict[str, Entry]:
-        files = [item for item in listing["tree"] if item["type"] != "tree"]
-        return {self.prefix + item["path"]: Entry(item["sha"], item["mode"], item.get("size", 0)) for item in files}
-
-    def folders_in(self, listing: Json) -> list["_Folder"]:
-        folders = [item for item in listing["tree"] if item["type"] == "tree"]
-        return [_Folder(f"{self.prefix}{item['path']}/", item["sha"]) for item in folders]
+def _blobs_of(tree: Tree) -> Iterator[str]:
+    return (entry.blob for entry in tree.entries.values() if not entry.is_submodule)
 
 
 def _other_differences(old: Tree, new: Tree, named: list[Touched]) -> list[Touched]:

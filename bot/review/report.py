@@ -59,7 +59,7 @@ def report(
         skipped=skipped,
         files_skipped=len(skipped),
         refuted=[_refuted(finding) for finding in worst_first(refuted)],
-        notes=_notes(state, plan) + notes_on_rules(plan, reviewer.config),
+        notes=_notes(state, plan) + notes_on_rules(plan, reviewer.config) + reviewer.unsearched.sentences(),
         focus=one_line(reviewer.mask(plan.assignment.context.focus), LONGEST_FOCUS),
         read=what_was_read(plan, reviewer.config),
     )

@@ -13,6 +13,7 @@ from bot.review.limits import Limits
 from bot.review.roles.prompting import render
 from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown
+from bot.review.tools.unsearched import Unsearched
 
 Observer = Callable[[str, Event], None]  # takes the conversation's name, and each of its events
 
@@ -46,6 +47,7 @@ class Reviewer:
         self.budget = Budget(self.limits.budget.usd, self.limits.budget.name, self.journal)
         self.results: list[Result] = []  # of the conversations that have ended
         self.secrets = SecretKeeper(self.mask)  # masks whatever the model writes
+        self.unsearched = Unsearched()
         self.has_charged_a_worst_case = False  # for a call of unknown fate
 
     def converse(self, conversation: Conversation) -> Result:
@@ -68,6 +70,7 @@ class Reviewer:
             conversation.on_event(event)
             if isinstance(event, ToolResult):
                 self._note_what_was_shown(event, conversation.shown)
+                self.unsearched.add(event)
             elif isinstance(event, TurnUsage):
                 billed_usd += event.cost_usd
         assert isinstance(event, Result)

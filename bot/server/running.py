@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from bot.code.cache import CacheSlot
 from bot.github.api import Api
 from bot.github.app.auth import InstallationToken
 from bot.github.forge import GitHubForge
@@ -152,4 +153,5 @@ def _connect(
     token.token()
     repo = token.repo or request.repo
     api = Api(services.app.connections, token, before_write)
-    return request.model_copy(update={"repo": repo}), GitHubForge(api, repo, services.settings.github_server_url)
+    slot = CacheSlot.on_server(services.settings, request.installation or 0, request.repo_id)
+    return request.model_copy(update={"repo": repo}), GitHubForge(api, repo, services.settings.github_server_url, slot)

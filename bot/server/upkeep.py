@@ -1,4 +1,4 @@
-"""Chores on a schedule: asks for missed deliveries, and deletes old traces."""
+"""Chores on a schedule: asks for missed deliveries, and deletes old traces and code."""
 
 import logging
 import threading
@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
+from bot.code.cache import CodeCache
 from bot.github.answers import GitHubError
 from bot.github.api import Json
 from bot.github.app import deliveries
@@ -35,6 +36,7 @@ class Upkeep:
             "ask for missed deliveries": self.ask_for_missed_deliveries,
             "delete old traces": self.delete_old_traces,
             "delete old workflows": self.delete_old_workflows,
+            "delete old code": self.delete_old_code,
         }
         while not leaving.is_set():
             for description, chore in chores.items():
@@ -88,6 +90,11 @@ class Upkeep:
             connection.execute(calls.update().where(calls.c.job_id.in_(job_ids)).values(sent=None, reply=None))
             connection.execute(checkpoints.delete().where(checkpoints.c.job_id.in_(job_ids)))
             connection.execute(jobs.update().where(jobs.c.id.in_(job_ids)).values(request=None))
+
+    def delete_old_code(self) -> None:
+        """Also what a killed process has left, and what no longer fits after the cap was lowered."""
+        CodeCache.in_data_folder(self._services.settings).trim()
+        CodeCache.temporary().trim()
 
     def delete_old_workflows(self) -> None:
         """DBOS keeps them for ever. The jobs table, not the workflow's id, keeps a delivery from running twice."""

@@ -255,6 +255,9 @@ class MemorySource:
             raise SourceError("there is no such blob")
         return self.repo.blobs[sha]
 
+    def blobs(self, shas):
+        return {sha: self.repo.blobs[sha] for sha in shas if self.holds(sha)}
+
     def preload(self, commit):
         pass
 

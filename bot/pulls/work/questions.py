@@ -69,6 +69,7 @@ def _text_of(result: Result, work: PaidWork) -> str:
     blocks = [text]
     if result.outcome != Outcome.DONE:
         blocks.append(f"This answer was cut short: {limit}.")
+    blocks += map(inert.inline, work.reviewer().unsearched.sentences())
     cost = dollars(result.cost_usd, is_at_most=work.cost_is_at_most)
     blocks.append(f"<sub>At {work.snapshot.head[:7]} · {cost}</sub>")
     return "\n\n".join(blocks)

@@ -15,7 +15,7 @@ from bot.code.source import NO_OBJECT, Entry, Side, SourceError, lines_of
 from bot.review.tools.grounding import seen
 from bot.review.tools.listing import list_files
 from bot.review.tools.paths import did_you_mean, why_missing
-from bot.review.tools.search import MOST_CONTEXT, SearchTool
+from bot.review.tools.search import MOST_CONTEXT, MOST_CONTEXT_BEFORE, SearchTool
 
 # These limit one result of `read_file` or `read_diff`.
 MOST_LINES = 500
@@ -42,7 +42,11 @@ class ReadDiff(Arguments):
 class SearchFor(Arguments):
     pattern: str = Field(min_length=1, description="RE2 syntax, matched within a line. Start with (?i) to ignore case.")
     glob: str | None = Field(None, description="Only these files, as in .gitignore: *.py or src/api/")
-    context: int | None = Field(None, description=f"Lines to show before and after each match, up to {MOST_CONTEXT}.")
+    context: int | None = Field(
+        None,
+        description=f"Lines to show after each match, up to {MOST_CONTEXT}, as for reading a definition. "
+        f"As many are shown before it, but at most {MOST_CONTEXT_BEFORE}.",
+    )
 
 
 class ListFiles(Arguments):

@@ -1,20 +1,24 @@
 """The `search` tool: how many matches the model gets, and in which words. `bot.code.search` finds them."""
 
 import itertools
-import threading
 from collections.abc import Sequence
 
 from bot.agent import ToolError, ToolOutput
 from bot.code.change import Change
 from bot.code.diff import as_ranges
-from bot.code.search import LONGEST_MATCH, CodeSearch, Match, Pattern, PatternError, SearchResult
+from bot.code.pattern import LONGEST_MATCH, Match, Pattern, PatternError
+from bot.code.search import CodeSearch, SearchResult
+from bot.concurrency import LockPerKey
+from bot.plural import counted
 from bot.review.tools.grounding import seen
 from bot.review.tools.paths import NO_FILE_MATCHES, globs_of
+from bot.review.tools.unsearched import note_on
 
 MOST_ROWS = 80  # matching lines
 MOST_ROWS_WITH_CONTEXT = 300  # matching lines and those around them
 SHARE_OF_ONE_FILE = 1 / 4  # of the rows, if several files match
-MOST_CONTEXT = 30  # lines on each side
+MOST_CONTEXT = 30  # lines after a match
+MOST_CONTEXT_BEFORE = 10  # A large context is asked for to read a definition, and that follows its first line.
 
 
 class SearchTool:
@@ -23,7 +27,7 @@ class SearchTool:
     def __init__(self, change: Change) -> None:
         self._change = change
         self._code = CodeSearch(change)
-        self._lock = threading.Lock()
+        self._locks = LockPerKey()
         self._results: dict[tuple[str, str | None], SearchResult] = {}  # By expression and glob.
 
     def search(self, expression: str, glob: str | None, context: int = 0) -> ToolOutput:
@@ -35,7 +39,7 @@ class SearchTool:
                 f"Not a valid RE2 pattern: {error}. Put a backslash before a literal ( [ or *. "
                 "Look-around and back-references are not supported."
             ) from None
-        with self._lock:
+        with self._locks.hold((expression, glob)):
             if (expression, glob) not in self._results:
                 self._results[expression, glob] = self._code.find_files(pattern, within)
             result = self._results[expression, glob]
@@ -47,14 +51,15 @@ class SearchTool:
         room = MOST_ROWS_WITH_CONTEXT if context else MOST_ROWS
         is_only_file = len(result.matching) == 1
         room_for_one = room if is_only_file else int(room * SHARE_OF_ONE_FILE)
-        most_matches = max(1, room_for_one // (2 * context + 1))
+        most_matches = max(1, room_for_one // (min(context, MOST_CONTEXT_BEFORE) + 1 + context))
         rows = []
         shown = []
         for index, path in enumerate(result.matching):
             if room <= 0:
                 rest = result.matching[index:]
                 examples = ", ".join(rest[:10])
-                rows.append(f"[{len(rest)} more files match, such as {examples}. Narrow the pattern or glob.]")
+                more = "1 more file matches" if len(rest) == 1 else f"{len(rest)} more files match"
+                rows.append(f"[{more}, such as {examples}. Narrow the pattern or glob.]")
                 break
             # One match more than fits tells whether the file has more.
             found = list(itertools.islice(self._code.find_lines(pattern, path), most_matches + 1))
@@ -70,16 +75,18 @@ class SearchTool:
             shown.append(seen(path, "head", texts))
             room -= len(texts)
         if not result.matching:
-            rows.append(f"No match in {result.files_searched} files.")
+            rows.append(f"No match in {counted(result.files_searched, 'file')}.")
         rows += self._caveats(result)
-        return ToolOutput("\n".join(rows), {"shown": shown})
+        return ToolOutput("\n".join(rows), {"shown": shown} | note_on(result.not_searched, self._change))
 
     def _texts_of(self, matches: Sequence[Match], path: str, context: int) -> dict[int, str]:
         """The matching lines and those around them, by number."""
         texts = {}
         lines = self._code.lines(path) if context else []
         for match in matches:
-            for number in range(max(1, match.line - context), min(len(lines), match.line + context) + 1):
+            first = max(1, match.line - min(context, MOST_CONTEXT_BEFORE))
+            last = min(len(lines), match.line + context)
+            for number in range(first, last + 1):
                 line = lines[number - 1]
                 texts[number] = line if len(line) <= LONGEST_MATCH else f"{line[:LONGEST_MATCH]}[…]"
         return texts | {match.line: _text_of(match) for match in matches}
@@ -88,7 +95,9 @@ class SearchTool:
         caveats = []
         if result.not_searched:
             examples = ", ".join(result.not_searched[:5])
-            caveats.append(f"[{len(result.not_searched)} files were not searched, such as {examples}. Try read_file.]")
+            count = len(result.not_searched)
+            files_were = "1 file was" if count == 1 else f"{count} files were"
+            caveats.append(f"[{files_were} not searched, such as {examples}. Try read_file.]")
         if self._change.trees["head"].truncated:
             caveats.append("[The repository is too large to list whole, so more files were not searched.]")
         return caveats

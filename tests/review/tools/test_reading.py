@@ -80,7 +80,7 @@ def test_a_glob_that_matches_no_file_is_not_taken_for_no_match(tools):
 
 def test_no_pattern_backtracks(tools):
     call = tools({"a" * 60 + ".txt": "a" * 5000 + "!\n"})
-    assert call("search", pattern="(a+)+$b", glob="*a" * 25 + "*") == "No match in 1 files."
+    assert call("search", pattern="(a+)+$b", glob="*a" * 25 + "*") == "No match in 1 file."
     with pytest.raises(ToolError, match="Not a valid RE2 pattern"):
         call("search", pattern="(?<=a)b")
 

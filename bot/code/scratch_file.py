@@ -1,0 +1,50 @@
+"""A temporary file, so that memory does not grow with the repository. It has no name, so even a kill leaves nothing."""
+
+import errno
+import os
+import tempfile
+import threading
+from typing import IO, NamedTuple
+
+from bot.code.disk_space import is_nearly_full
+from bot.code.source import SourceError
+
+
+class Extent(NamedTuple):
+    offset: int
+    size: int
+
+
+class ScratchFile:
+    """Safe to use from several threads."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._lock = threading.Lock()
+        self._file: IO[bytes] | None = None
+
+    def append(self, content: bytes) -> Extent:
+        """Raises `OSError`."""
+        with self._lock:
+            if is_nearly_full(tempfile.gettempdir()):
+                raise OSError(errno.ENOSPC, "the disk is nearly full")
+            if not self._file:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+            written = 0
+            while written < len(content):  # A disk that is nearly full takes only a part, and refuses the next write.
+                written += os.pwrite(self._file.fileno(), content[written:], self.size + written)
+            extent = Extent(self.size, written)
+            self.size += written
+            return extent
+
+    def read(self, extent: Extent) -> bytes:
+        """Raises `SourceError`."""
+        assert self._file
+        try:
+            return os.pread(self._file.fileno(), extent.size, extent.offset)
+        except OSError as error:
+            raise SourceError(f"a temporary file could not be read: {error.strerror}", is_transient=True) from None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

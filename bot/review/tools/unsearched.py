@@ -1,0 +1,58 @@
+"""What a review's searches left out, which the pull request is told as well as the model.
+
+Each search says it in its result's note, so a job that replays its stored conversations still knows.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bot.agent import ToolResult
+from bot.agent.tools import TIMED_OUT
+from bot.code.binary import is_known_binary_format
+from bot.code.change import Change
+from bot.code.source import MAX_FILE_MB
+from bot.plural import counted
+
+MOST_PATHS_IN_NOTE = 50
+MOST_PATHS_NAMED = 3
+LONGEST_PATH = 100  # characters
+
+
+def note_on(not_searched: Sequence[str], change: Change) -> dict[str, Any]:
+    """Nothing would be found in an image. What a partial clone lacks is told before the review starts."""
+    not_downloaded = change.trees["head"].not_downloaded
+    paths = [path for path in not_searched if path not in not_downloaded and not is_known_binary_format(path)]
+    if not paths:
+        return {}
+    return {"not_searched": {"count": len(paths), "paths": paths[:MOST_PATHS_IN_NOTE]}}
+
+
+class Unsearched:
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        self._counts = {0}  # of each search's files, named or not
+        self._has_timed_out = False
+
+    def add(self, result: ToolResult) -> None:
+        if result.name != "search" or not result.note:
+            return
+        if result.note == TIMED_OUT:
+            self._has_timed_out = True
+        elif left_out := result.note.get("not_searched"):
+            self._paths.update(left_out["paths"])
+            self._counts.add(left_out["count"])
+
+    def sentences(self) -> list[str]:
+        sentences = []
+        if self._paths:
+            files = counted(max(len(self._paths), *self._counts), "file")
+            at_least = "at least " if max(self._counts) > MOST_PATHS_IN_NOTE else ""
+            examples = ", ".join(f"`{path[-LONGEST_PATH:]}`" for path in sorted(self._paths)[:MOST_PATHS_NAMED])
+            such_as = ", such as" if len(self._paths) > MOST_PATHS_NAMED else ":"
+            sentences.append(
+                f"Searches left out {at_least}{files}{such_as} {examples}. "
+                f"A file is not searched if it is larger than {MAX_FILE_MB} MB, or cannot be read in time."
+            )
+        if self._has_timed_out:
+            sentences.append("A search of the repository took too long, so the model went on without its result.")
+        return sentences
