@@ -1,14 +1,17 @@
 """Reads files' content out of a git repository."""
 
 import contextlib
-import io
+import os
 import subprocess
+import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
 from bot.code.source import SourceError
+
+BUFFER_BYTES = 2**17
 
 
 class BlobReader:
@@ -39,35 +42,38 @@ class BlobReader:
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(f"{sha}\n".encode())
         self._process.stdin.flush()
-        return _next_answer(self._process.stdout)
+        return _content_after(self._process.stdout.readline(), self._process.stdout)
 
     def read_many(self, shas: Sequence[str]) -> dict[str, bytes]:
         """Those that can be read. Each call has a process of its own, so calls run side by side."""
-        contents = {}
+        contents: dict[str, bytes] = {}
         waiting = list(dict.fromkeys(shas))
-        while waiting:
-            try:
-                output, _ = self._start("--buffer").communicate("".join(f"{sha}\n" for sha in waiting).encode())
-            except OSError:
-                break
-            answers = io.BytesIO(output)
-            answered = 0
-            while answers.tell() < len(output):
-                content = _next_answer(answers)
-                if content is not None:
-                    contents[waiting[answered]] = content
-                answered += 1
-            waiting = waiting[max(1, answered) :]  # A damaged object ends the process, and another reads the rest.
+        with contextlib.suppress(OSError):
+            while waiting:
+                answers = self._ask_for_all(waiting)
+                answered = zip(waiting, answers, strict=False)
+                contents |= {sha: content for sha, content in answered if content is not None}
+                waiting = waiting[max(1, len(answers)) :]  # A damaged object ends git, and another reads the rest.
         return contents
 
-    def _start(self, *options: str) -> subprocess.Popen[bytes]:
+    def _ask_for_all(self, shas: Sequence[str]) -> list[bytes | None]:
+        """Git answers into a file. Through a pipe, it would wake this thread for each blob."""
+        with _file_in_memory() as output:
+            self._start("--buffer", output=output.fileno()).communicate("".join(f"{sha}\n" for sha in shas).encode())
+            output.seek(0)
+            answers = []
+            while header := output.readline():
+                answers.append(_content_after(header, output))
+            return answers
+
+    def _start(self, *options: str, output: int = subprocess.PIPE) -> subprocess.Popen[bytes]:
         # It has a session of its own, so that it outlives Ctrl-C and the last findings can still be recorded.
         return subprocess.Popen(
             ["git", "cat-file", "--batch", *options],
             cwd=self._folder,
             env=self._environment,
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
@@ -83,11 +89,18 @@ class BlobReader:
             self._end_process()
 
 
-def _next_answer(answers: IO[bytes]) -> bytes | None:
+def _file_in_memory() -> IO[bytes]:
+    """Only Linux has such files."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("blobs"), "rb", buffering=BUFFER_BYTES)
+    return tempfile.TemporaryFile(buffering=BUFFER_BYTES)
+
+
+def _content_after(header: bytes, answers: IO[bytes]) -> bytes | None:
     """None if git lacks the object, or has ended."""
-    header = answers.readline().split()
-    if len(header) != 3:
+    fields = header.split()
+    if len(fields) != 3:
         return None
-    _sha, _kind, size = header
+    _sha, _kind, size = fields
     content = answers.read(int(size))
     return content if answers.read(1) == b"\n" else None  # Git ends each whole answer with a line feed.

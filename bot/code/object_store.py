@@ -4,20 +4,18 @@ import contextlib
 import fcntl
 import hashlib
 import re
-import subprocess
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO
 
 from bot.code.cache import FolderLock
 from bot.code.git import Git, GitFailed
 from bot.code.git_blobs import BlobReader
-from bot.code.source import Entry, EntryPool, SourceError, Tree
+from bot.code.git_trees import tree_from_differences, whole_tree
+from bot.code.source import EntryPool, SourceError, Tree
 from bot.code.transfer import Remote, Transfer, environment_for
 
-MOST_ENTRIES = 500_000  # files and folders of one commit. A few small trees can nest to billions of paths.
 CHECKSUM_BYTES = 20
 PIECE_BYTES = 2**18
 _COMMIT_ID = re.compile("[0-9a-f]{40}")
@@ -45,6 +43,7 @@ class ObjectStore:
         self._git = Git(self.folder)
         self._git.environment = environment_for(self.folder, _CONFIG)
         self._reader = BlobReader(self.folder, self._git.environment)
+        self._first_listed: tuple[str, Tree] | None = None
 
     def close(self) -> None:
         self._reader.close()
@@ -118,30 +117,13 @@ class ObjectStore:
 
     def tree(self, commit: str, pool: EntryPool) -> Tree:
         """It fails if the store lacks any of the commit's files."""
-        entries: dict[str, Entry] = {}
-        with subprocess.Popen(
-            ["git", "ls-tree", "-r", "-t", "-l", "-z", commit],
-            cwd=self.folder,
-            env=self._git.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        ) as process:
-            assert process.stdout
-            for count, row in enumerate(_rows(process.stdout)):
-                if count == MOST_ENTRIES:
-                    process.kill()
-                    return Tree(entries, truncated=True)
-                facts, _, name = row.partition("\t")
-                mode, kind, blob, size = facts.split()
-                if kind == "blob" and not size.isdigit():
-                    raise SourceError("git lacks a file's content")
-                if kind != "tree":
-                    path, entry = pool.shared(name, blob, mode, size=int(size) if kind == "blob" else 0)
-                    entries[path] = entry
-        if process.returncode:
-            raise SourceError("git could not list a commit's files")
-        return Tree(entries)
+        if not self._first_listed:
+            tree = whole_tree(self._git, commit, pool)
+            if not tree.truncated:
+                self._first_listed = (commit, tree)
+            return tree
+        known_commit, known_tree = self._first_listed
+        return tree_from_differences(self._git, commit, known_commit, known_tree) or whole_tree(self._git, commit, pool)
 
     def blob(self, sha: str) -> bytes:
         return self._reader.read(sha)
@@ -151,15 +133,6 @@ class ObjectStore:
         if len(contents) < len(set(shas)):
             raise SourceError("git lacks a file's content")
         return contents
-
-
-def _rows(output: IO[bytes]) -> Iterator[str]:
-    """Each ends with a NUL. A name that is not UTF-8 is spelt as JSON has to, so that it equals the host's."""
-    rest = b""
-    while piece := output.read(PIECE_BYTES):
-        whole, nul, rest = (rest + piece).rpartition(b"\0")
-        if nul:
-            yield from whole.decode(errors="replace").split("\0")
 
 
 def _ends_with_its_checksum(path: Path) -> bool:

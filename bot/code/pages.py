@@ -5,13 +5,12 @@ import itertools
 import weakref
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.code import notebook
 from bot.code.change import Change
 from bot.code.scratch_file import Extent, ScratchFile
 from bot.code.shown import shown_text
-from bot.code.source import SourceError
 
 PAGE_BYTES = 4_000_000
 MOST_FILES_IN_PAGE = 5_000
@@ -22,7 +21,7 @@ MOST_STORED_BYTES = 2_000_000_000
 class Page:
     paths: Sequence[str]
     starts: Sequence[int]  # Where each file starts in the text, and last where the text ends.
-    text: bytes  # A line feed follows each file.
+    text: bytes | memoryview  # A line feed follows each file.
 
 
 def searchable_text(change: Change, path: str, content: bytes) -> bytes:
@@ -67,15 +66,17 @@ class Pages:
         if self._file.size > MOST_STORED_BYTES:
             return
         page = self._make(number)
+        if len(page.paths) < len(self.paths[number]):
+            return  # The next search tries those files again.
         with contextlib.suppress(OSError):
-            self._stored[number] = (Page(page.paths, page.starts, b""), self._file.append(page.text))
+            self._stored[number] = (replace(page, text=b""), self._file.append(page.text))
 
     def read(self, number: int) -> Page:
         """It lacks the files that could not be read."""
         if number in self._stored:
             page, extent = self._stored[number]
-            with contextlib.suppress(SourceError):
-                return Page(page.paths, page.starts, self._file.read(extent))
+            with contextlib.suppress(OSError):
+                return replace(page, text=self._file.view(extent))
         return self._make(number)
 
     def _make(self, number: int) -> Page:

@@ -41,10 +41,10 @@ class Pattern:
             raise PatternError(text_of(problem) if isinstance(problem, bytes) else str(error)) from None
         self._sees_past_a_line = _SEES_PAST_A_LINE.search(expression) is not None
 
-    def occurs_in(self, content: bytes) -> bool:
+    def occurs_in(self, content: bytes | memoryview) -> bool:
         return self._compiled.search(content) is not None
 
-    def files_in(self, text: bytes, starts: Sequence[int]) -> Iterator[int]:
+    def files_in(self, text: bytes | memoryview, starts: Sequence[int]) -> Iterator[int]:
         """The indexes of the files in which it occurs. One pass over many files is much quicker than a pass over each.
 
         In the text, a line feed follows each file. `starts` says where each file starts, and last where the text ends.

@@ -1,6 +1,7 @@
 """A temporary file, so that memory does not grow with the repository. It has no name, so even a kill leaves nothing."""
 
 import errno
+import mmap
 import os
 import tempfile
 import threading
@@ -23,7 +24,7 @@ class ScratchFile:
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
 
-    def append(self, content: bytes) -> Extent:
+    def append(self, content: bytes | memoryview) -> Extent:
         """Raises `OSError`."""
         with self._lock:
             if is_nearly_full(tempfile.gettempdir()):
@@ -44,6 +45,15 @@ class ScratchFile:
             return os.pread(self._file.fileno(), extent.size, extent.offset)
         except OSError as error:
             raise SourceError(f"a temporary file could not be read: {error.strerror}", is_transient=True) from None
+
+    def view(self, extent: Extent) -> memoryview:
+        """As `read`, but without a copy, which is quicker for megabytes. It must not be empty. Raises `OSError`."""
+        assert self._file
+        skew = extent.offset % mmap.ALLOCATIONGRANULARITY
+        mapped = mmap.mmap(
+            self._file.fileno(), skew + extent.size, offset=extent.offset - skew, access=mmap.ACCESS_READ
+        )
+        return memoryview(mapped)[skew:]
 
     def close(self) -> None:
         if self._file:

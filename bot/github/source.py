@@ -8,6 +8,7 @@ import base64
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from bot.code.blob_store import BlobStore
@@ -37,6 +38,7 @@ class GitHubSource:
         self._api = api
         self._pull = pull
         self._base = base
+        self._get = partial(_get, api, pull.repo)  # A method would tie the trees into a cycle, which is freed late.
         self._locks = LockPerKey()
         self._answers: dict[str, Any] = {}
         self._blobs = BlobStore()
@@ -105,12 +107,6 @@ class GitHubSource:
             raise answer
         return answer
 
-    def _get(self, path: str, **parameters: Any) -> Any:
-        try:
-            return self._api.get(f"/repos/{self._pull.repo}/{path}", **parameters)
-        except GitHubError as error:
-            raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
-
     def _fetch_archive(self, commit: str) -> None:
         tree = self.tree(commit)
         wanted = {blob for blob in _blobs_of(tree) if not self.holds(blob)}
@@ -173,6 +169,13 @@ class GitHubSource:
                 raise
             return []  # GitHub refuses a diff that takes it too long.
         return [_touched(item) for item in items]
+
+
+def _get(api: Api, repo: str, path: str, **parameters: Any) -> Any:
+    try:
+        return api.get(f"/repos/{repo}/{path}", **parameters)
+    except GitHubError as error:
+        raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
 
 
 def _blobs_of(tree: Tree) -> Iterator[str]:

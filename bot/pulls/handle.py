@@ -3,6 +3,9 @@
 The App, the Action and `checkrein review --post` all come here.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from bot.pulls.checklist.markers import NewerState
 from bot.pulls.commits import handle_commit
 from bot.pulls.decide import decide
@@ -28,18 +31,18 @@ def handle(request: Request, forge: Forge, runtime: Runtime) -> Handled:
     if not snapshot:
         return Handled(Ending.NO_REVIEW_DUE, "the repository is archived")
 
-    with (
-        Publisher(snapshot, forge, runtime) as publisher,
-        forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source,
-    ):
-        work = PaidWork(request, snapshot, runtime, forge=forge, source=source)
+    with Publisher(snapshot, forge, runtime) as publisher:
         try:
-            return _carry_out(work, publisher)
+            # The code is let go before the result is posted, so the cache is within its cap when the check ends.
+            with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
+                publish = _carry_out(PaidWork(request, snapshot, runtime, forge=forge, source=source), publisher)
+            return publish()
         except NewerState:
             return refuse_newer_state(snapshot, publisher)
 
 
-def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
+def _carry_out(work: PaidWork, publisher: Publisher) -> Callable[[], Handled]:
+    """Does the work, and gives the step that posts its result."""
     decision = decide(work.request, work.snapshot, work.runtime)
     state = decision.state
 
@@ -55,8 +58,8 @@ def _carry_out(work: PaidWork, publisher: Publisher) -> Handled:
 
     if not decision.review:
         state = judge_closings(state, work, publisher)
-        return publisher.publish_changes(work.settle(state), decision, cost_usd=work.cost_usd)
+        return partial(publisher.publish_changes, work.settle(state), decision, cost_usd=work.cost_usd)
     if decision.stopped_at:
         work.watch.stop()
     reviewed = review_head(decision.review, state, work, publisher)
-    return publisher.publish_run(reviewed.state, decision.review, reviewed.follow_up)
+    return partial(publisher.publish_run, reviewed.state, decision.review, reviewed.follow_up)

@@ -12,6 +12,7 @@ from typing import Any
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
+from bot.server.allocator import release_large_blocks
 from bot.server.app import worker_of
 from bot.settings import LONGEST_DRAIN_SECONDS
 
@@ -32,6 +33,7 @@ def on_starting(_arbiter: Any) -> None:
 def post_worker_init(gunicorn_worker: Any) -> None:
     """Jobs start here, after the fork. On SIGTERM they drain, while gunicorn answers the last requests."""
     gc.freeze()  # The libraries' objects never die, so the garbage collector need not walk them.
+    release_large_blocks()
     job_worker = worker_of(gunicorn_worker.wsgi)
     gunicorn_handler = signal.getsignal(signal.SIGTERM)
 
