@@ -66,3 +66,19 @@ def test_the_trees_stand_in_for_a_list_of_files_that_github_refuses(run, repo, g
     github.fail(r"GET .*/pulls/\d+/files", 422, times=99)
     run((pr := repo.open(modules(310, 1))).opened())
     assert "310 of 310 files" in pr.checklist
+
+
+def test_the_pull_request_is_told_what_searches_left_out(run, repo, claude):
+    large = b"x" * 5_000_001
+    repo.commit({"@dump.sql": large, "photo.png": large})
+    run((quiet := repo.open(BROKEN)).opened())
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "place"}), ("search", {"pattern": "take"})]))
+    run((pr := repo.open(BROKEN)).opened())
+    assert "Searches left out 1 file: `@dump.sql`." in pr.checklist and "Searches" not in quiet.checklist
+
+
+def test_the_pull_request_is_told_of_a_search_that_took_too_long(run, pr, claude, monkeypatch):
+    monkeypatch.setattr("bot.agent.loop.LONGEST_TOOL_SECONDS", 0)
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "place"})]))
+    run(pr.opened())
+    assert "A search of the repository took too long" in pr.checklist

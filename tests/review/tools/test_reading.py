@@ -89,3 +89,8 @@ def test_list_files_marks_what_changed_and_folds_a_long_list(tools):
     call = tools(PROJECT | modules(320, lines=1))
     assert call("list_files", glob="store/") == f"{ORDERS}\n{STOCK} (modified)"
     assert call("list_files").startswith("lib/ (320 files)\nstore/ (2 files)\nREADME.md\n")
+
+
+def test_a_large_context_falls_mostly_after_the_match(tools):
+    rows = tools(LONG)("search", pattern="^row 100$", context=25).split("\n")
+    assert (rows[1], rows[-1]) == ("90|row 90", "125|row 125")
