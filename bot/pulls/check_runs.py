@@ -52,9 +52,7 @@ class CheckRuns:
         return self.viewer is None or run.author == self.viewer
 
 
-def read_check_runs(
-    forge: Forge, commit: str, *, number: int, viewer: str | None = None, is_required: bool
-) -> CheckRuns:
+def read_check_runs(forge: Forge, commit: str, *, number: int, is_required: bool) -> CheckRuns:
     """A first try can do without them. A later one cannot: it would start a second run beside its own."""
     try:
         runs = forge.read_check_runs(commit)
@@ -63,4 +61,4 @@ def read_check_runs(
             raise
         log.info("going on without the head's check runs: %s", error)
         runs = []
-    return CheckRuns(commit=commit, number=number, viewer=viewer, runs=runs)
+    return CheckRuns(commit=commit, number=number, viewer=None, runs=runs)

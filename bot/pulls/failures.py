@@ -23,8 +23,8 @@ from bot.pulls.work.reviewing import failed_run
 def read_or_report(request: Request, forge: Forge, runtime: Runtime) -> Snapshot | None:
     """None in an archived repository. Raises `ForgeError`; if no other try will follow, the check run says so."""
     try:
-        pull = forge.read_pull(request.number)
-        return None if pull.is_archived else read_snapshot(pull, forge, runtime)
+        snapshot = read_snapshot(request, forge, runtime)
+        return None if snapshot.pull.is_archived else snapshot
     except ForgeError as error:
         if not (error.is_transient and runtime.will_retry()):
             report_unreadable(request, forge, runtime, f"{error}.")
@@ -82,7 +82,7 @@ def _give_up_review(snapshot: Snapshot, publisher: Publisher, runtime: Runtime, 
 
 def decline(request: Request, forge: Forge, runtime: Runtime, reason: str) -> None:
     """For a run that has no model: a head that is due for a review is skipped. Raises `ForgeError`."""
-    snapshot = read_snapshot(forge.read_pull(request.number), forge, runtime)
+    snapshot = read_snapshot(request, forge, runtime)
     with Publisher(snapshot, forge, runtime) as publisher, contextlib.suppress(NewerState):
         state = snapshot.saved.state
         if wants_review(request, snapshot, state, runtime) and not is_settled(snapshot.pull, state):

@@ -14,6 +14,7 @@ from bot.pulls.permissions import Maintainers
 from bot.pulls.policy import Policy
 from bot.pulls.pull import Pull
 from bot.pulls.repo_config import layer_of
+from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
 from bot.review.config.file import ConfigFile
 from bot.review.config.keys import Config
@@ -63,20 +64,17 @@ class Snapshot:
         return permissions.may_object(login, self.pull, self.config, self.maintainers)
 
 
-def read_snapshot(pull: Pull, forge: Forge, runtime: Runtime) -> Snapshot:
+def read_snapshot(request: Request, forge: Forge, runtime: Runtime) -> Snapshot:
     """Raises `ForgeError`."""
     begun = runtime.journal.recall(BEGUN)
-    head = begun.head if begun else pull.head
-    base_branch, checks = both(
-        lambda: forge.read_base_branch(pull),
-        lambda: read_check_runs(forge, head, number=pull.number, viewer=pull.viewer, is_required=runtime.is_retry),
-    )
+    pull, checks = _pull_and_checks(request, begun, forge, runtime)
+    base_branch = forge.read_base_branch(pull)
     upper_layers = runtime.upper_layers(pull.repo)
     config_file = layer_of(base_branch.config_files, upper_layers)
     config = runtime.with_flags(config_file.config)
     snapshot = Snapshot(
         pull=pull,
-        head=head,
+        head=checks.commit,
         tip=begun.tip if begun else base_branch.tip,
         upper_layers=upper_layers,
         config_file=config_file,
@@ -90,6 +88,20 @@ def read_snapshot(pull: Pull, forge: Forge, runtime: Runtime) -> Snapshot:
     if config.only_paths or config.has_gates_for_paths:
         return replace(snapshot, changed_paths=_changed_paths(snapshot, forge, runtime))
     return snapshot
+
+
+def _pull_and_checks(request: Request, begun: Begun | None, forge: Forge, runtime: Runtime) -> tuple[Pull, CheckRuns]:
+    """Side by side, if the request tells which commit is likely to be the head."""
+
+    def checks_of(commit: str | None) -> CheckRuns | None:
+        return read_check_runs(forge, commit, number=request.number, is_required=runtime.is_retry) if commit else None
+
+    likely_head = begun.head if begun else request.head
+    pull, checks = both(lambda: forge.read_pull(request.number), lambda: checks_of(likely_head))
+    if not begun and likely_head != pull.head:
+        checks = checks_of(pull.head)
+    assert checks
+    return pull, replace(checks, viewer=pull.viewer)
 
 
 def _changed_paths(snapshot: Snapshot, forge: Forge, runtime: Runtime) -> list[str] | None:

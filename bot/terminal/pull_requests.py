@@ -47,7 +47,7 @@ def naming_a_wrong_name_or_token(typed: str) -> Iterator[None]:
 def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
     """It is reviewed as if for the first time, whatever its checklist holds."""
     forge = forge_for(request, runtime.settings)
-    snapshot = read_snapshot(forge.read_pull(request.number), forge, _with_owners_policy(runtime))
+    snapshot = read_snapshot(request, forge, _with_owners_policy(runtime))
     with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
         assignment = Assignment(source, snapshot.tip, context_of(snapshot, forge, source))
         yield Target(assignment, check_proposed(source, snapshot.config_file, snapshot.upper_layers))
