@@ -1,5 +1,6 @@
 """`checkrein findings` and `checkrein dismiss`: their options and their output. `bot.terminal` does the work."""
 
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -69,9 +70,17 @@ def dismiss(words: tuple[str, ...]) -> None:
     from bot.terminal.findings import dismiss_on_this_branch
 
     with exit_on_wrong_use():
-        (command,) = commands_in(one_line(f"/review dismiss {' '.join(words)}"))  # One grammar for both places.
+        (command,) = commands_in(one_line(f"/review dismiss {_as_one_line(words)}"))  # One grammar for both places.
         if not command.ids:
             raise UsageProblem("name the finding first, as in: checkrein dismiss F2 the caller checks it")
         for finding in dismiss_on_this_branch(command.ids, command.text):
             outcome = "is dismissed" if finding.status == "dismissed" else f"is {finding.status} already"
             print_result(f"{finding.id} {outcome}: {one_line(finding.risk)}")
+
+
+def _as_one_line(words: tuple[str, ...]) -> str:
+    """In `F2 "F1 is the real one"`, the quoted words are the reason. A dash keeps their F1 from passing for an id."""
+    first, *others = words
+    if others and re.match(r"F\d+\W* ", others[-1], re.IGNORECASE):
+        others.insert(-1, "-")
+    return " ".join([first, *others])

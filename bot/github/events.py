@@ -108,7 +108,7 @@ def _post(post: Json, payload: Json, **fields: Any) -> Comment:
 
 
 def _about_post(pull: Json, post: Comment) -> Json:
-    """Whether its author is heard is decided later: a bot may be one of `trusted_bots`."""
+    """Only the job knows our name and `trusted_bots`, so it decides whether a mention or a bot is heard."""
     if post.body.lstrip().startswith(ANY_MARKER):
         return _about(pull, "other")
     if commands_in(post.body):

@@ -85,9 +85,13 @@ def read_issues(api: Api, repo: str, numbers: Sequence[int]) -> list[Issue]:
 
 
 def glimpse(api: Api, repo: str, number: int) -> Glimpse:
-    fields = f"headRefOid state comments(last: 30) {{ nodes {{ {_POST} }} }}"
+    fields = f"""headRefOid state comments(last: 30) {{ nodes {{ {_POST} }} }}
+        reviews(last: 10) {{ nodes {{ {_POST} comments(last: 10) {{ nodes {{ {_POST} }} }} }} }}"""
     pull = _PullQuery(api, repo, number).ask(fields)["repository"]["pullRequest"]
     comments = [_comment(node) for node in _nodes(pull["comments"])]
+    for review in _nodes(pull["reviews"]):  # each reply in a thread comes with a review of its own
+        comments.append(_comment(review, kind="review"))
+        comments += [_comment(node, kind="inline") for node in _nodes(review.get("comments"))]
     return Glimpse(head=pull["headRefOid"], is_open=pull["state"] == "OPEN", newest_comments=comments)
 
 

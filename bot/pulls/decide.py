@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from bot.pulls.checklist.reading import with_overwritten_edit
+from bot.pulls.checklist.reading import with_edit_of_event
 from bot.pulls.commands.obey import obey
 from bot.pulls.decision import Decision
 from bot.pulls.obstacles import Obstacle
@@ -11,7 +11,7 @@ from bot.pulls.repeats import was_run_again
 from bot.pulls.request import Request, ReviewRequest
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.triggers import Skip, is_settled, skip_reason, wants_review
+from bot.pulls.triggers import Skip, exemption, is_settled, skip_reason, wants_review
 
 LOCKED = Skip("the conversation is locked", advice="Unlock it, and comment `/review`.")
 
@@ -26,9 +26,10 @@ def decide(request: Request, snapshot: Snapshot, runtime: Runtime) -> Decision:
         is_asked = request.kind in ("command", "rerun") or runtime.review_asked_for() is not None
         is_due = is_asked or wants_review(request, snapshot, state, runtime)
         ignored = Obstacle(kind="ignored", cause=LOCKED.reason, remedy=LOCKED.advice) if is_asked else None
-        return Decision(state, skip=LOCKED if is_due and not is_settled(pull, state) else None, obstacle=ignored)
+        skip = exemption(snapshot) or LOCKED
+        return Decision(state, skip=skip if is_due and not is_settled(pull, state) else None, obstacle=ignored)
 
-    state = with_overwritten_edit(snapshot.saved, request.box_edit, request.sender, snapshot.may_close)
+    state = with_edit_of_event(snapshot.saved, request.box_edit, request.sender, snapshot.may_close)
     decision = obey(request, state, snapshot, runtime)
     decision = replace(
         decision,

@@ -35,7 +35,7 @@ class Glimpse:
 
     head: str
     is_open: bool
-    newest_comments: list[Comment]
+    newest_comments: list[Comment]  # of all kinds
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,11 @@ from bot.pulls.forge import Forge
 from bot.pulls.policy import Policy
 from bot.pulls.pull import Comment, Pull
 from bot.review.config.keys import Config
+from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
+from bot.review.state import State
 
+NOT_BY_THE_AUTHOR = "That takes a maintainer other than the author: see `author_can_dismiss`."
 MOST_BOT_COMMANDS = 20  # comments in a row
 
 
@@ -56,9 +59,17 @@ def may_close(login: str | None, finding: Finding, *, pull: Pull, policy: Policy
 
 def may_lift_a_block(login: str | None, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
     """By closing a blocking finding, or by accepting a commit without a complete review."""
-    if login == pull.author and not policy.config.author_can_dismiss:
+    if login == pull.author and (policy.is_unknown_above or not policy.config.author_can_dismiss):
         return False
     return login in maintainers
+
+
+def without_authors_dismissals(state: State, pull: Pull, policy: Policy) -> State:
+    """Opens what the author dismissed while it did not block, if it does now: it was moved, or the base was changed."""
+    if policy.config.author_can_dismiss or not pull.author:
+        return state
+    own = [finding for finding in state.findings if finding.dismissed_by == pull.author]
+    return state.with_findings(lifecycle.untick(finding) for finding in own if gate.blocks(finding, policy))
 
 
 def may_object(login: str | None, pull: Pull, config: Config, maintainers: Maintainers) -> bool:

@@ -16,6 +16,7 @@ from bot.pulls.forge import AnchorRefused, CheckReport, CheckRun, Forge, ForgeEr
 from bot.pulls.gate import Setback
 from bot.pulls.handled import Ending, FollowUp, Handled, Post
 from bot.pulls.obstacles import Obstacle
+from bot.pulls.permissions import without_authors_dismissals
 from bot.pulls.posts import check_reports
 from bot.pulls.posts.announcement import Announcement
 from bot.pulls.posts.threads import thread_updates, why_it_is_open
@@ -59,6 +60,7 @@ class Publisher:
         state = self._attempt(self._refresh, state, "The pull request could not be read again")
         assert state.run
         state = state.replace(run=state.run.replace(last_check_run=self.checks.latest.id if self.checks.latest else 0))
+        state = without_authors_dismissals(state, self._snapshot.pull, self._snapshot.policy)
         state = repeats.remember(state, asked, self._checklist.pull.posts)
         if self._checklist.pull.head != self._snapshot.head:
             state = runs.set_back(state, Setback.SUPERSEDED)

@@ -42,7 +42,12 @@ class Snapshot:
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.config, is_unknown=self.config_file.unsafe, changed_paths=self.changed_paths)
+        return Policy(
+            self.config,
+            is_unknown=self.config_file.unsafe,
+            is_unknown_above=self.upper_layers.unsafe,
+            changed_paths=self.changed_paths,
+        )
 
     @property
     def compared_with(self) -> str:
@@ -56,7 +61,7 @@ class Snapshot:
         return permissions.may_close(login, finding, pull=self.pull, policy=self.policy, maintainers=self.maintainers)
 
     def may_accept(self, login: str | None) -> bool:
-        if not self.policy.has_gate:
+        if not self.policy.has_gate and not self.policy.is_unknown:
             return self.may_command(login)
         return permissions.may_lift_a_block(login, self.pull, self.policy, self.maintainers)
 
@@ -66,8 +71,13 @@ class Snapshot:
 
 def read_snapshot(request: Request, forge: Forge, runtime: Runtime) -> Snapshot:
     """Raises `ForgeError`."""
+    pull, checks = _pull_and_checks(request, forge, runtime)
+    return snapshot_of(pull, checks, forge, runtime)
+
+
+def snapshot_of(pull: Pull, checks: CheckRuns, forge: Forge, runtime: Runtime) -> Snapshot:
+    """Reads the rest. Raises `ForgeError`."""
     begun = runtime.journal.recall(BEGUN)
-    pull, checks = _pull_and_checks(request, begun, forge, runtime)
     base_branch = forge.read_base_branch(pull)
     upper_layers = runtime.upper_layers(pull.repo)
     config_file = layer_of(base_branch.config_files, upper_layers)
@@ -90,12 +100,13 @@ def read_snapshot(request: Request, forge: Forge, runtime: Runtime) -> Snapshot:
     return snapshot
 
 
-def _pull_and_checks(request: Request, begun: Begun | None, forge: Forge, runtime: Runtime) -> tuple[Pull, CheckRuns]:
+def _pull_and_checks(request: Request, forge: Forge, runtime: Runtime) -> tuple[Pull, CheckRuns]:
     """Side by side, if the request tells which commit is likely to be the head."""
 
     def checks_of(commit: str | None) -> CheckRuns | None:
         return read_check_runs(forge, commit, number=request.number, is_required=runtime.is_retry) if commit else None
 
+    begun = runtime.journal.recall(BEGUN)
     likely_head = begun.head if begun else request.head
     pull, checks = both(lambda: forge.read_pull(request.number), lambda: checks_of(likely_head))
     if not begun and likely_head != pull.head:

@@ -27,11 +27,11 @@ def wants_review(request: Request, snapshot: Snapshot, state: State, runtime: Ru
         return False
     if request.kind == "reopened":
         return True
+    is_still_wanted = not state.paused and state.accepted_head != pull.head
     if request.kind == "continued":
-        return _goes_on(request, pull, state) and not state.paused
+        return is_still_wanted and _goes_on(request, pull, state)
     if request.kind == "retried":  # the job that failed may not have got as far as recording a run
-        is_unfinished = _goes_on(request, pull, state) or not is_settled(pull, state)
-        return is_unfinished and not state.paused and state.accepted_head != pull.head
+        return is_still_wanted and (_goes_on(request, pull, state) or not is_settled(pull, state))
 
     is_unfinished = run is not None and run.status in ("partial", "failed", "stopped")
     if is_unfinished and runtime.catches_up and runtime.is_retry:  # someone pressed the job's "Re-run"
@@ -62,12 +62,8 @@ def skip_reason(request: Request, snapshot: Snapshot, state: State) -> Skip | No
     config = snapshot.config
     if _goes_on(request, pull, state):
         return None
-    if config.only_labels and not _has_one_of(config.only_labels, pull.labels):
-        return Skip("it has no label in `only_labels`", is_exempt=True)
-    if config.only_paths and not _may_touch(config.only_paths, snapshot.changed_paths):
-        return Skip("it changes nothing in `only_paths`", is_exempt=True)
-    if is_listed(pull.author, config.skip_authors):
-        return Skip("its author is in `skip_authors`", is_exempt=True)
+    if exempt := exemption(snapshot):
+        return exempt
     rules = {
         "reviews are paused until `/review resume`": state.paused,
         "`auto` is off": not config.auto,
@@ -89,6 +85,19 @@ def _goes_on(request: Request, pull: Pull, state: State) -> bool:
     """Whether the request takes up a review of this head that was due once, and was left unfinished."""
     run = state.run_at(pull.head)
     return request.kind in ("continued", "retried") and run is not None and run.can_go_on and request.head == pull.head
+
+
+def exemption(snapshot: Snapshot) -> Skip | None:
+    """Why the pull request needs no review at all."""
+    pull = snapshot.pull
+    config = snapshot.config
+    if config.only_labels and not _has_one_of(config.only_labels, pull.labels):
+        return Skip("it has no label in `only_labels`", is_exempt=True)
+    if config.only_paths and not _may_touch(config.only_paths, snapshot.changed_paths):
+        return Skip("it changes nothing in `only_paths`", is_exempt=True)
+    if is_listed(pull.author, config.skip_authors):
+        return Skip("its author is in `skip_authors`", is_exempt=True)
+    return None
 
 
 def _asks_anew(request: Request, config: Config) -> bool:

@@ -69,6 +69,7 @@ class Run(Tally):
     key: str = Field("", max_length=200)  # of the job that made it
     base_branch: str = Field("", max_length=1000)
     config_unsafe: bool = False  # what the config meant for `fail_on` was unknown
+    mends_config: bool = False  # the base branch's config was broken, and the change's version is not
     last_check_run: NonNegativeInt = 0  # the id of the newest of ours when it ended
 
     @property

@@ -38,9 +38,8 @@ def due_for_retry(database: Database, settings: Settings) -> list[sa.Row[Any]]:
     is_overtaken = sa.exists().where(
         later.c.repo_id == jobs.c.repo_id, later.c.number == jobs.c.number, later.c.id > jobs.c.id, overtakes
     )
-    fell_short = jobs.c.status.in_(["failed", "partial"]) & (
-        (jobs.c.status == "failed") | (jobs.c.obstacle == "capped")
-    )
+    was_cut_short = (jobs.c.status == "partial") & jobs.c.obstacle.in_(["failed", "capped"])
+    fell_short = (jobs.c.status == "failed") | was_cut_short
     columns = (jobs.c.id, jobs.c.key, jobs.c.repo_id, jobs.c.number, jobs.c.head, jobs.c.title, jobs.c.cause)
     query = sa.select(*columns, repos.c.name.label("repo"), repos.c.installation)
     query = query.join_from(jobs, repos, repos.c.id == jobs.c.repo_id)

@@ -5,27 +5,29 @@ from dataclasses import replace
 from markdown_it import MarkdownIt
 
 from bot.github.queries import ACTIONS_BOT
+from bot.pulls.check_runs import CheckRuns
 from bot.pulls.checklist.fitting import KEPT_DETAIL
 from bot.pulls.checklist.markers import CHECKLIST_MARKER, FINDINGS_MARKER, NewerState, posted_copies, threads_by_finding
 from bot.pulls.forge import Forge
 from bot.pulls.pull import Pull, Thread
 from bot.pulls.request import Request
-from bot.pulls.snapshot import read_snapshot
+from bot.pulls.snapshot import snapshot_of
 from bot.review.findings.finding import Finding
 from bot.settings import Settings
 from bot.terminal.findings import Listing, listing_of
-from bot.terminal.pull_requests import forge_for
+from bot.terminal.pull_requests import forge_for, with_owners_policy
 from bot.terminal.targets import terminal_runtime
 from bot.usage import UsageProblem
 
 
 def findings_of_pull(request: Request, settings: Settings) -> Listing:
     """Raises `UsageProblem` or `ForgeError`."""
-    runtime = terminal_runtime(settings)
+    runtime = with_owners_policy(terminal_runtime(settings))
     forge = forge_for(request, settings)
     pull = _as_its_reviewer_sees_it(forge.read_pull(request.number), forge)
+    no_checks = CheckRuns(commit=pull.head, number=pull.number, viewer=pull.viewer, runs=[])
     try:
-        state = read_snapshot(pull, forge, runtime).saved.state
+        state = snapshot_of(pull, no_checks, forge, runtime).saved.state
         copies = posted_copies(pull)
         threads = threads_by_finding(pull)
     except NewerState:

@@ -28,7 +28,7 @@ def forge_for(request: Request, settings: Settings) -> GitHubForge:
     return GitHubForge(token_api(settings), request.repo, settings.github_server_url)
 
 
-def _with_owners_policy(runtime: TerminalRuntime) -> TerminalRuntime:
+def with_owners_policy(runtime: TerminalRuntime) -> TerminalRuntime:
     return replace(runtime, upper_layers=upper_layers_by_token(runtime.settings))
 
 
@@ -47,7 +47,7 @@ def naming_a_wrong_name_or_token(typed: str) -> Iterator[None]:
 def open_pull(request: Request, runtime: TerminalRuntime) -> Iterator[Target]:
     """It is reviewed as if for the first time, whatever its checklist holds."""
     forge = forge_for(request, runtime.settings)
-    snapshot = read_snapshot(request, forge, _with_owners_policy(runtime))
+    snapshot = read_snapshot(request, forge, with_owners_policy(runtime))
     with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
         assignment = Assignment(source, snapshot.tip, context_of(snapshot, forge, source))
         yield Target(assignment, check_proposed(source, snapshot.config_file, snapshot.upper_layers))
@@ -57,7 +57,7 @@ def review_and_post(request: Request, runtime: TerminalRuntime) -> Handled:
     """Raises `ForgeError`, `SourceError` or `ModelSetupError`."""
     forge = forge_for(request, runtime.settings)
     runtime.model()  # a missing key is the user's to mend, and no news for the pull request
-    handled = handle(request, forge, _with_owners_policy(runtime))
+    handled = handle(request, forge, with_owners_policy(runtime))
     if handled.ending is Ending.REVIEWED:
         return handled
     pull = forge.read_pull(request.number)

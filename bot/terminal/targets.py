@@ -25,6 +25,7 @@ from bot.terminal.remembering import BranchMemory
 from bot.usage import UsageProblem
 
 MOST_RULE_FILES_NAMED = 5
+_FROM_HEAD = re.compile(r"(?:HEAD|@)(?:[~^]\d*)*")  # as in `--base HEAD~2`
 _PULL = re.compile(
     r"(?:https?://[\w.:-]+/)?(?P<repo>[\w.-]{1,100}/[\w.-]{1,100})(?:#|/pull/)(?P<number>[1-9]\d{0,8})(?:[/?#].*)?",
     re.ASCII,
@@ -90,8 +91,8 @@ def open_local(work: LocalWork, runtime: TerminalRuntime, on_wait: Callable[[], 
 
 
 def _branch_of(work: LocalWork, repository: Git) -> Branch | None:
-    """Named paths are no branch's work, and so are always reviewed anew."""
-    if work.paths:
+    """Named paths are no branch's work, nor are its last few commits alone. So those are always reviewed anew."""
+    if work.paths or _FROM_HEAD.fullmatch(work.base or ""):
         return None
     return branch_at(repository, work.head) if work.head else current_branch(repository)
 

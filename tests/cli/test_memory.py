@@ -323,3 +323,16 @@ def test_a_run_with_nothing_new_imports_neither_the_models_library_nor_githubs(r
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "bot", "review"], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "F1" in done.stdout and "pydantic" in imported and not imported & {"anthropic", "github", "requests"}
+
+
+def test_a_quoted_reason_dismisses_nothing_more(cli, checkout):
+    checkout.write(NOISY)
+    cli("review")
+    assert cli("dismiss", "F2", "F1 is the real one").stdout.count("is dismissed") == 1
+
+
+def test_a_look_at_the_last_edits_leaves_the_branchs_memory_alone(cli, checkout):
+    checkout.commit({})
+    cli("review")
+    checkout.write({"README.md": "# The store\n"})
+    assert cli("review", "--base", "HEAD", "--fail-on", "high").exit_code == 0 and "F1" in cli("findings").stdout

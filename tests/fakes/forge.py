@@ -149,7 +149,9 @@ class MemoryForge(Hooks):
     @hooked
     def glimpse(self, number):
         pull = self.repo.pulls[number]
-        return Glimpse(pull.head, pull.state == "OPEN", _comments(pull.comments[-30:]))
+        inline = [comment for thread in pull.threads for comment in _thread(thread).comments]
+        newest = _comments(pull.comments[-30:]) + _comments(pull.reviews, kind="review") + inline
+        return Glimpse(pull.head, pull.state == "OPEN", newest)
 
     @hooked
     def read_base_branch(self, pull):

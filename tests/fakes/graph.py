@@ -17,7 +17,7 @@ def answer_query(hub, query, variables, viewer):
         return _issues(repo, re.findall(r"(\w+): issue\(number: (\d+)", query))
     if not repo or variables["number"] not in repo.pulls:
         return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "path": ["repository"]}]}
-    pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "last:" in query)
+    pull = _pull(repo.pulls[variables["number"]], int(variables.get("after", 0)), "comments(last: 30)" in query)
     repository = {"nameWithOwner": repo.name, "isArchived": repo.archived, "isPrivate": False, "pullRequest": pull}
     repository |= {"defaultBranchRef": {"name": repo.default_branch, "target": {"oid": repo.main}}}
     repository |= _configs(repo, ".github/")

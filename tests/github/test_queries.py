@@ -38,9 +38,9 @@ def test_each_fact_that_skips_a_review_is_read(run, pr, details, reason):
     assert pr.verdict == ("Skipped", "skipped") and reason in pr.checks[0]["output"]["title"]
 
 
-def test_an_archived_repository_costs_one_request(run, pr, github):
+def test_an_archived_repository_is_only_read(run, pr, github):
     pr.repo.archived = True
-    assert run(pr.opened()).reason == "the repository is archived" and len(github.requests) == 1
+    assert run(pr.opened()).reason == "the repository is archived" and len(github.requests) == 2
 
 
 def test_a_glimpse_shows_a_new_comment(run, pr, claude, monkeypatch):

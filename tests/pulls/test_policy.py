@@ -39,6 +39,7 @@ def under(run, repo):
         ("skip_labels", "[wip, big]", "[WIP, mine]", ["wip"], True),
         ("ignore", "[gen/]", "[src/, '!gen/a.py']", ["gen/", "!gen/a.py"], True),
         ("only_paths", "[a/]", "[b/, '!a/']", ["a/", "b/"], True),
+        ("only_paths", "[a/]", "['./!a/', '{!a/,b/}']", ["a/"], True),
         ("only_labels", "[]", "[pilot]", [], True),
         ("instructions", "Ours.", "Theirs.", "Ours.\n\nTheirs.", False),
         ("max_budget_usd", "2", "3", 2, True),
@@ -163,3 +164,51 @@ def test_an_author_cannot_lift_their_own_block_by_any_means(under, run, claude):
     assert pr.answers[0].startswith("Not dismissed: F1.") and pr.answers[1].startswith("Not accepted.")
     run(pr.comment("/review dismiss F1"))
     assert pr.verdict[1] == "success"
+
+
+STRICT = "fail_on: high\nauthor_can_dismiss: false\nlocked: [fail_on, author_can_dismiss]"
+
+
+def above(policy):
+    return {"upper_layers": lambda name: read_config(policy, ConfigFile(), POLICY)}
+
+
+def test_a_policy_that_breaks_after_the_review_lifts_no_block_and_lets_the_author_lift_none(under, run):
+    pr = under(STRICT)
+    for event in [pr.reply(pr.threads[0], "Thanks"), pr.comment("/review dismiss F1\n/review accept ok", "author")]:
+        run(event, **above("fail_on: ["))
+        assert pr.verdict[1] == "action_required" and len(pr.items()) == 1
+
+
+def test_what_was_reviewed_without_the_policy_is_reviewed_again_with_it(under, run):
+    pr = under("fail_on: [", "min_severity: critical")
+    run(pr.push({"README.md": "# The store\n"}), **above(STRICT))
+    assert pr.verdict[1] == "failure"
+
+
+def test_a_change_that_mends_the_config_stays_passable_after_a_tick(under, run):
+    pr = under("", "fail_on: [", BROKEN | {CONFIG: "fail_on: none\n"})
+    run(pr.tick("F1"))
+    assert pr.verdict[1] == "success"
+
+
+def test_an_authors_dismissal_is_undone_once_the_finding_blocks(under, run):
+    pr = under("")
+    run(pr.comment("/review dismiss F1", "author"))
+    run(pr.push({"README.md": "# The store\n"}), **above(STRICT))
+    assert pr.verdict[1] == "failure"
+
+
+def test_an_authors_tick_is_not_credited_to_a_maintainer_who_ticks_next(under, run):
+    pr = under(STRICT, edits=BROKEN | NOISY)
+    for event in [pr.tick("F1", "author"), pr.tick("F2")]:
+        run(event, **above(STRICT))
+    assert pr.verdict[1] == "failure" and len(pr.items("x")) == 1
+
+
+def test_a_locked_conversation_outside_the_pilot_passes(run, repo):
+    repo.commit({CONFIG: "only_labels: [pilot]\nfail_on: high"})
+    pr = repo.open(BROKEN)
+    pr.locked = True
+    run(pr.opened())
+    assert pr.verdict == ("Skipped", "skipped")

@@ -9,6 +9,7 @@ from tests.fakes.scripts import BROKEN, CARD, LAST_ITEM, NOISY, PROJECT, STOCK, 
 
 PROOF = {"path": STOCK, "quote": WRONG}
 OLD = LAST_ITEM | {"line": 6, "quote": "item.left -= count", "risk": "Two takers can both pass"}
+OLD_PROOF = {"path": STOCK, "quote": OLD["quote"]}
 ELSEWHERE = {"path": CARD["path"], "line": 5, "quote": CARD["quote"]}
 
 
@@ -134,8 +135,18 @@ def test_an_old_defect_opens_no_item(reviewed, claude, severity, listed, set_asi
     assert (state.findings, len(state.pre_existing), len(state.run.refuted)) == ([], listed, set_aside)
 
 
-@pytest.mark.parametrize(("report", "proof"), [(LAST_ITEM, PROOF), (OLD, {})], ids=["rewritten", "no quote"])
-def test_a_defect_is_not_old_on_rewritten_lines_or_without_a_quote(reviewed, claude, report, proof):
+@pytest.mark.parametrize(
+    ("report", "proof"),
+    [
+        (LAST_ITEM, OLD_PROOF),
+        (OLD | {"also": [PROOF | {"line": 5}]}, OLD_PROOF),
+        (OLD, {}),
+        (OLD, PROOF),
+        (OLD, OLD_PROOF | {"holds": False}),
+    ],
+    ids=["rewritten", "also rewritten", "no quote", "a new line's quote", "refuted too"],
+)
+def test_a_defect_is_not_old_on_rewritten_lines_or_without_an_old_quote(reviewed, claude, report, proof):
     claude.script = judged(report, pre_existing=True, **proof)
     state = reviewed(PROJECT, BROKEN)
     assert (len(state.open_findings), state.pre_existing) == (1, [])
@@ -158,3 +169,12 @@ def test_of_a_long_rule_file_the_verifier_gets_what_bears_on_the_finding(reviewe
 def test_a_reading_order_is_asked_for_from_eight_files_on(reviewed, claude, files, is_offered):
     reviewed(PROJECT, modules(files, lines=2))
     assert ("guide_readers" in claude.asked[0].tools) == is_offered
+
+
+@pytest.mark.parametrize(("steps", "is_old"), [(1, False), (6, True)])
+def test_only_a_whole_block_stays_old_when_it_is_indented(reviewed, claude, steps, is_old):
+    body = "".join(f"    step_{n}()\n" for n in range(steps))
+    proof = {"path": "a.py", "quote": "step_0()"}
+    claude.script = judged(LAST_ITEM | proof | {"line": 3}, pre_existing=True, **proof)
+    state = reviewed({"a.py": f"def f():\n{body}"}, {"a.py": "def f():\n    if a:\n" + body.replace("  s", "      s")})
+    assert bool(state.pre_existing) == is_old

@@ -1,5 +1,6 @@
 import pytest
 
+from bot.code.source import SourceError
 from bot.review.config.keys import Config
 from bot.review.config.rule_room import Rule, share_out
 from bot.review.config.rules import changes_to_rules, read_base_files
@@ -33,6 +34,8 @@ def labels(files, **more):
     [
         (CURSOR, "description: Web: all of it\nglobs: *.ts\nalwaysApply: false", True),
         (CURSOR, "globs: *.py,*.ts", True),
+        (CURSOR, "globs: *.py; *.go *.ts", True),
+        (CURSOR, "globs: web\\**\\*.ts", True),
         (CURSOR, "globs: docs/**, **/*.{tsx,ts}  # the front end", True),
         (CURSOR, """globs: ["*.py", 'web/**']""", True),
         (CURSOR, 'globs: [\n  "*.py",\n  "*.ts",\n]', True),
@@ -150,3 +153,21 @@ def test_what_was_cut_is_named_and_short_rules_stay_whole(reviewed, claude):
     assert [note.partition(". ")[0] for note in run.notes] == [
         "These rules did not fit, and were cut: `AGENTS.md`, `store/AGENTS.md`"
     ]
+
+
+def test_an_import_may_start_at_the_root():
+    files = {CURSOR: "---\nalwaysApply: true\n---\nSee @docs/a.md and @/docs/b.md", "docs/a.md": "A", "docs/b.md": "B"}
+    assert labels(files) == [CURSOR, "docs/a.md", "docs/b.md"]
+
+
+def test_imports_do_not_crowd_out_the_file_that_imports_them():
+    imports = {f"docs/{number}.md": f"{number} " * 500 for number in range(70)}
+    own = "Be exact.\n" * 300 + " ".join(f"@{path}" for path in imports)
+    assert share_out(told({"REVIEW.md": own} | imports), 24_000)[0].text == own
+
+
+def test_an_outage_does_not_pass_for_a_repository_without_rules():
+    source, tip, forge = base_of({"REVIEW.md": "Be exact."})
+    forge.fail("tree")
+    with pytest.raises(SourceError):
+        read_base_files(source, tip, [CHANGED])

@@ -141,3 +141,9 @@ def test_only_a_servers_cap_is_retried_and_that_ends_the_wait(store, pr, cap, wa
     if retry(store.jobs, store.settings).queued:
         store.run(store.rows()[-1].id)
     assert (pr.verdict[0] == "Complete", waiting(store)) == (is_retried, [])
+
+
+def test_a_key_that_is_revoked_in_the_middle_of_a_review_is_retried(store, pr, claude):
+    claude.script = lambda asked: Fail(401) if asked.turn == 2 else Reviewing()(asked)
+    store.run(store.add(pr.opened()))
+    assert pr.verdict[0] == "Partial" and len(due_for_retry(store.database, store.settings)) == 1

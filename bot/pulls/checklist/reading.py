@@ -9,7 +9,7 @@ from bot.pulls.checklist.markers import CHECKLIST_MARKER, answers_in, findings_m
 from bot.pulls.pull import Comment, Pull, Thread
 from bot.pulls.request import BoxEdit
 from bot.review.findings import lifecycle
-from bot.review.findings.finding import Closing, Finding
+from bot.review.findings.finding import BoxChange, Closing, Finding
 from bot.review.state import State
 
 _STATUS = re.compile(r" · \[?(F\d+)(?:\]\(\S*\))? · (fixed|withdrawn|dismissed)\b")
@@ -41,12 +41,20 @@ def read_saved(pull: Pull, may_close: MayClose) -> Saved:
     return Saved(lifecycle.settle_closings(state, pull.head), pull.head, checklist, is_intact=stored is not None)
 
 
-def with_overwritten_edit(saved: Saved, edit: BoxEdit | None, editor: str, may_close: MayClose) -> State:
-    """The saved state, with what an event says was done to the boxes of a checklist that we have rewritten since."""
-    is_of_our_checklist = edit and saved.checklist and edit.comment_id == saved.checklist.id
-    if not edit or not is_of_our_checklist or edit.revision >= saved.state.revision:
+def with_edit_of_event(saved: Saved, edit: BoxEdit | None, editor: str, may_close: MayClose) -> State:
+    """An edit's event tells two things that the checklist may not: that it was made, and who made it."""
+    if not edit or not saved.checklist or edit.comment_id != saved.checklist.id:
         return saved.state
-    return lifecycle.settle_closings(after_edit(saved.state, edit, editor, may_close), saved.head)
+    if edit.revision < saved.state.revision:  # we have rewritten the checklist since
+        return lifecycle.settle_closings(after_edit(saved.state, edit, editor, may_close), saved.head)
+    # All ticks were credited to whoever edited it last, who may have a right that this editor lacks.
+    state = saved.state
+    for box in edit.boxes:
+        finding = state.finding(box.id)
+        is_by_this_tick = finding and finding.box == BoxChange(revision=edit.revision, is_ticked=True)
+        if finding and box.is_ticked and is_by_this_tick and not may_close(editor, finding):
+            state = state.with_finding(lifecycle.untick(finding))
+    return state
 
 
 def _checklist_of(pull: Pull) -> Comment | None:

@@ -6,6 +6,7 @@ from bot.pulls.checklist.markers import finding_id_of, reply_key
 from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.teach import learn_from_dismissal
 from bot.pulls.decision import Decision
+from bot.pulls.permissions import NOT_BY_THE_AUTHOR
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
 from bot.review.state import State
@@ -40,7 +41,7 @@ def _problem(ids: list[str], after: list[Finding], not_theirs: list[Finding], st
     unknown = [id_ for id_ in ids if not state.finding(id_)]
     choices = f"Open: {_ids(state.open_findings)}." if state.open_findings else "None is open."
     if not_theirs:
-        return f"Not dismissed: {_ids(not_theirs)}. With `author_can_dismiss: false`, it takes another maintainer."
+        return f"Not dismissed: {_ids(not_theirs)}. {NOT_BY_THE_AUTHOR}"
     if unknown:
         return f"There is no finding {', '.join(unknown[:MOST_IDS_NAMED])}. {choices}"
     if not after:

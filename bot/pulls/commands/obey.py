@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bot.pulls import gate, obstacles
+from bot.pulls.checklist.markers import finding_id_of
 from bot.pulls.commands.dismiss import dismiss
 from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.help import HELP
@@ -12,7 +13,7 @@ from bot.pulls.commands.status import status
 from bot.pulls.commands.teach import forget, remember
 from bot.pulls.commands.waiting import mark_as_done, waiting_comments
 from bot.pulls.decision import Answer, Decision, Question
-from bot.pulls.permissions import MOST_BOT_COMMANDS, has_talked_too_long
+from bot.pulls.permissions import MOST_BOT_COMMANDS, NOT_BY_THE_AUTHOR, has_talked_too_long
 from bot.pulls.pull import Comment
 from bot.pulls.repeats import joins_a_review
 from bot.pulls.request import Request, ReviewRequest
@@ -86,6 +87,13 @@ def _ask(given: Given, decision: Decision) -> Decision:
     return replace(decision, questions=[*decision.questions, Question(given.key, given.command.text, given.thread)])
 
 
+def _mention(given: Given, decision: Decision) -> Decision:
+    """In a finding's thread it may be an objection, so it is left to `work/replies.py`."""
+    if given.thread and finding_id_of(given.thread, given.snapshot.pull):
+        return decision
+    return _ask(given, decision)
+
+
 def _accept(given: Given, decision: Decision) -> Decision:
     snapshot = given.snapshot
     commit = snapshot.head[:7]
@@ -93,7 +101,7 @@ def _accept(given: Given, decision: Decision) -> Decision:
     if not given.reason:
         return refused(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
     if not snapshot.may_accept(given.comment.author):
-        refusal = "Not accepted. With `author_can_dismiss: false`, another maintainer has to do that."
+        refusal = f"Not accepted. {NOT_BY_THE_AUTHOR}"
         return refused(given, decision, f"{refusal} {FOR_A_FOCUS}")
     if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
         refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
@@ -141,6 +149,7 @@ _EFFECTS: dict[str, Callable[[Given, Decision], Decision]] = {
     "full": _full,
     "focus": _focus,
     "ask": _ask,
+    "mention": _mention,
     "dismiss": dismiss,
     "remember": remember,
     "forget": forget,

@@ -6,7 +6,8 @@ A command starts a line, outside quotes, code and HTML. The word after `/review`
     /review dismiss F2 by design  one of `VERBS`, with its ids and text
     /review dimiss F2             "misspelt", which is answered and not obeyed
     /review mind the locks        any other words are the focus of a "full" review
-    @our-name why this bound?     the same as "ask"
+    @our-name dismiss F2          the same as after `/review`
+    @our-name why this bound?     a "mention": a question or, in a finding's thread, a reply like any other
 """
 
 import re
@@ -30,11 +31,14 @@ _AFTER_FIRST_WORD = re.compile(r"\s+|(?<=\w):\s*")
 _PUNCTUATION = "-.,:!?"
 _VERB_ENDINGS = ("d", "ed", "ped", "ing", "al")  # As in "paused", "stopped" and "dismissal".
 _IDS = r"""
-    [#`]? {letter}(?P<first>\d{{1,7}}) (?:-{letter}(?P<last>\d{{1,7}}))? (?!\w)  # such as F2, or the range F2-F5
-    [`,.:;]* \s* (?:(?:and|[&/+]) \s* (?=[#`]?{letter}\d))?  # and what joins it to the next
-    """
-_FINDING_IDS = re.compile(_IDS.format(letter="F"), re.IGNORECASE | re.ASCII | re.VERBOSE)
-_LESSON_IDS = re.compile(r"(?:lessons?\s+)?" + _IDS.format(letter="L"), re.IGNORECASE | re.ASCII | re.VERBOSE)
+    [#`*\[]{0,3} LETTER(?P<first>\d{1,7}) (?:-LETTER?(?P<last>\d{1,7}))? (?!\w)  # an id as F2, or a range as F2-F5
+    [`*]{0,2} (?:\]\(\S*\))?  # it may be code, bold, or a link
+    (?: (?P<ends_the_list>[.:;]+) \s* | ,? \s* (?:(?:and|[&/+]) \s* (?=\W{0,3}LETTER\d))? )
+"""
+_FINDING_IDS = re.compile(_IDS.replace("LETTER", "F"), re.IGNORECASE | re.ASCII | re.VERBOSE)
+_LESSON_IDS = re.compile(r"(?:lessons?\s+)?" + _IDS.replace("LETTER", "L"), re.IGNORECASE | re.ASCII | re.VERBOSE)
+_BARE_NUMBER = re.compile(r"\d{1,7}")
+_ASKS_FOR_A_REVIEW = re.compile(r"(?:please )?(?:re-?)?review(?: (?:this|it|again|please|pr))*[.!]?", re.IGNORECASE)
 _NOT_PROSE = re.compile(
     r"""
       (?<![`\\]) (`{1,3}) (?!`) .+? (?<!`) \1 (?!`)  # a code span
@@ -49,7 +53,7 @@ _QUOTED_SENTENCE = re.compile(r"[>\s]*+(?!```|~~~|#)\S")
 
 @dataclass(frozen=True)
 class Command:
-    verb: str  # One of VERBS, "review" for the bare command, or "misspelt".
+    verb: str  # One of VERBS, "review" for the bare command, "mention", or "misspelt".
     text: str = ""  # The focus, question, reason or rule. For "misspelt", it is the verb that was meant.
     ids: tuple[str, ...] = ()
 
@@ -62,12 +66,16 @@ def commands_in(comment: str, our_name: str = "") -> list[Command]:
     commands = []
     for index in _lines_starting_with(("/", "@"), lines):
         command = _command_on(lines[index].strip(), our_name)
-        if command and command.verb == "ask":  # A question runs to the end of the comment.
-            question = "\n".join([command.text, *lines[index + 1 :]]).strip()
-            commands.append(Command("ask", question[:LONGEST_TEXT]))
-            break
-        if command:
+        if not command:
+            continue
+        if command.verb not in ("ask", "mention"):
             commands.append(command)
+            continue
+        question = "\n".join([command.text, *lines[index + 1 :]]).strip()  # it runs to the end of the comment
+        if command.verb == "mention" and is_acknowledgement(question):
+            break
+        commands.append(Command(command.verb, question[:LONGEST_TEXT]))
+        break
     return commands[:MOST_COMMANDS]
 
 
@@ -85,14 +93,21 @@ def _lines_of(comment: str) -> list[str]:
 def _command_on(line: str, our_name: str) -> Command | None:
     mention = _MENTION.fullmatch(line)
     if mention and mention["name"].lower() == our_name.lower():
-        words = mention["words"] or ""
-        if is_acknowledgement(words):
-            return None
-        if not _COMMAND.fullmatch(words):
-            return Command("ask", words)
-        line = words
+        return _command_after_mention(mention["words"] or "")
     typed = _COMMAND.fullmatch(line)
     return _command(typed["words"] or "") if typed else None
+
+
+def _command_after_mention(words: str) -> Command:
+    """Without `/review`, only words that can mean nothing else are a command."""
+    if typed := _COMMAND.fullmatch(words):
+        return _command(typed["words"] or "")
+    if _ASKS_FOR_A_REVIEW.fullmatch(words):
+        return Command("review")
+    command = _command(words)
+    if command.verb in VERBS and (command.ids or not command.text):
+        return command
+    return Command("mention", words)
 
 
 @cache
@@ -149,13 +164,17 @@ def _command(words: str) -> Command:
 
 
 def _with_ids(verb: str, words: str, pattern: re.Pattern[str], letter: str) -> Command:
-    """The ids come first, and the rest is the reason."""
+    """The ids come first, and the rest is the reason. In "F2. F1 is real", the list of ids ends at the full stop."""
+    if _BARE_NUMBER.fullmatch(words):
+        words = f"{letter}{words}"
     ids: list[str] = []
     while len(ids) < MOST_IDS and (found := pattern.match(words)):
         first = int(found["first"])
         last = int(found["last"] or first)
         ids += [f"{letter}{number}" for number in range(first, last + 1)[:MOST_IDS]]
         words = words[found.end() :]
+        if found["ends_the_list"] and re.search(r"[^\W\d]{2}", words):  # but "F2; F5" is a list
+            break
     reason = words.lstrip("-: ")[:LONGEST_TEXT]
     return Command(verb, reason, ids=tuple(dict.fromkeys(ids)))
 

@@ -13,19 +13,22 @@ MOST_REMEMBERED = 60  # inline comments and reviews
 def waiting_comments(request: Request, pull: Pull, state: State, runtime: Runtime) -> list[Comment]:
     """The request's own comment. Where events can be dropped, also every other that has not had its turn."""
     own = [request.comment] if request.comment and commands_in(request.comment.body, pull.our_name) else []
-    is_from_first_release = request.kind == "replied" and not request.comment  # it did not store the reply
-    if not runtime.catches_up and not is_from_first_release:
-        return own
+    if runtime.catches_up:
+        own = [post for post in own if runtime.is_retry or not _is_done(post, pull, state)]
+        others = [post for post in _with_commands(pull) if not _is_done(post, pull, state)]
+        by_key = {post.key: post for post in others + own}  # the event has the words as they were first written
+        return sorted(by_key.values(), key=lambda post: (post.created_at, post.id))
+    if request.kind == "replied" and not request.comment:  # the first release stored such a job without its reply
+        inline = [post for post in _with_commands(pull) if post.kind == "inline"]
+        return [post for post in inline[-1:] if not _is_done(post, pull, state)]
+    return own
 
-    with_commands = [post for post in pull.posts if not pull.is_ours(post) and commands_in(post.body, pull.our_name)]
-    elsewhere = [post for post in with_commands if post.kind != "conversation"][-MOST_REMEMBERED:]
-    if is_from_first_release:
-        candidates = [post for post in elsewhere if post.kind == "inline"][-1:]
-    else:
-        candidates = [post for post in with_commands if post.kind == "conversation"] + elsewhere
-    waiting = {post.key: post for post in candidates if not _is_done(post, pull, state)}
-    waiting |= {post.key: post for post in own if runtime.is_retry or not _is_done(post, pull, state)}
-    return sorted(waiting.values(), key=lambda post: (post.created_at, post.id))
+
+def _with_commands(pull: Pull) -> list[Comment]:
+    """Outside the conversation, only as many as the state can remember."""
+    posts = [post for post in pull.posts if not pull.is_ours(post) and commands_in(post.body, pull.our_name)]
+    elsewhere = [post for post in posts if post.kind != "conversation"]
+    return [post for post in posts if post.kind == "conversation"] + elsewhere[-MOST_REMEMBERED:]
 
 
 def mark_as_done(state: State, comment: Comment) -> State:

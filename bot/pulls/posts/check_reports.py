@@ -1,7 +1,5 @@
 """What our check run says. Each conclusion in it comes from the gate."""
 
-from dataclasses import replace
-
 from bot.masking import Masker
 from bot.plural import counted
 from bot.pulls import gate
@@ -23,8 +21,7 @@ NEWER_STATE = (
 
 def review_report(status: Status, state: State, snapshot: Snapshot, view: View) -> CheckReport:
     run = state.run_at(snapshot.head)
-    policy = replace(snapshot.policy, is_unknown=run.config_unsafe) if run else snapshot.policy
-
+    policy = snapshot.policy.after(run) if run else snapshot.policy
     facts = _facts(status, state, policy, run)
     if state.accepted_head == snapshot.head:
         facts.append("accepted by a maintainer")
@@ -60,13 +57,14 @@ def renewed_report(latest: CheckRun, state: State, snapshot: Snapshot, view: Vie
     """After a dismissal or an acceptance, the head's newest check run is concluded again, under the status it had."""
     run = state.run_at(snapshot.head)
     was_skipped = _was_skipped(latest, state)
-    is_later_than_the_run = run is not None and 0 < run.last_check_run < latest.id  # and so could record nothing
-    if run and not was_skipped and not is_later_than_the_run:
-        return review_report(run.status, state, snapshot, view)
-    if state.accepted_head == snapshot.head or (run and not was_skipped):
+    if run and not was_skipped:
+        could_record_nothing = 0 < run.last_check_run < latest.id  # it is a later try's, which has failed
+        status = gate.status_without_review(Ending.FAILED) if could_record_nothing else run.status
+        return review_report(status, state, snapshot, view)
+    if state.accepted_head == snapshot.head:
         status = gate.status_without_review(Ending.SKIPPED if was_skipped else Ending.FAILED)
         return review_report(status, state, snapshot, view)
-    if latest.conclusion == "skipped":
+    if latest.conclusion == "skipped":  # an untick can make an exempt head block
         conclusion = gate.conclusion_when_exempt(state, snapshot.head, snapshot.policy)
         return CheckReport(latest.title, latest.summary, conclusion)
     return None
@@ -87,7 +85,10 @@ def skip_report(skip: Skip, state: State, snapshot: Snapshot, mask: Masker) -> C
     else:
         conclusion = gate.conclusion("skipped", state, snapshot.head, snapshot.policy)
     problems = [inert.inline(mask(problem)) for problem in snapshot.config_file.problems]
-    summary = "\n\n".join([f"Not reviewed, because {skip.reason}. {skip.advice}", *problems])
+    paragraphs = [f"Not reviewed, because {skip.reason}. {skip.advice}", *problems]
+    if blocking := gate.blocking(state, snapshot.policy):
+        paragraphs.append(f"From an earlier review, {render.what_blocks(blocking)}. The checklist says what to do.")
+    summary = "\n\n".join(paragraphs)
     return CheckReport(f"Skipped: {skip.reason.replace('`', '')}", summary, conclusion)
 
 

@@ -16,8 +16,8 @@ _LINKED = re.compile(r"(?<=@)(?=\S)|(?<=/)(?=/)|(?<=www)(?=\.)|(?<=mailto)(?=:)|
 _REFERENCE = re.compile(r"(?<=#)(?=\d)|(?<=\bGH-)(?=\d)", re.IGNORECASE)
 # What would make a line a list item, a heading or a command.
 _BLOCK_START = re.compile(r"^(\d*)([-+#=/.):!])")
-# The spot in front of a slash command, a hidden marker or a checkbox at the start of a line.
-_READ_BY_BOTS = re.compile(r"^(\s*)(?=/\w|<!--|[-*+] \[[ xX]\])", re.MULTILINE)
+# The spot in front of a command such as `/close` or `@bot merge`, a hidden marker or a checkbox that starts a line.
+_READ_BY_BOTS = re.compile(r"^(\s*)(?=/\w|@[a-z][\w-]* +\w|<!--|[-*+] \[[ xX]\])", re.MULTILINE)
 _BAR = re.compile(r"\\?\|")
 _TOO_MANY_TICKS = re.compile(f"`{{{LONGEST_TICKS}}}(?=`)")
 

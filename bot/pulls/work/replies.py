@@ -60,7 +60,7 @@ class _Exchange:
             return state
 
         last = replies[-1]
-        if all(intent_of(reply.body) is Intent.QUESTION for reply in replies):
+        if all(intent_of(reply.body, self._snapshot.pull.our_name) is Intent.QUESTION for reply in replies):
             question = Question(str(last.id), "\n\n".join(reply.body for reply in replies), self._thread)
             return answer_question(question, state, self._work, self._publisher)
         state = self._work.pay_in_advance(state, self._publisher.save)
@@ -78,8 +78,8 @@ class _Exchange:
             for reply in self._thread.comments[1:]
             if reply.id > comment_id
             and not pull.is_ours(reply)
-            and not commands_in(reply.body, pull.our_name)
-            and intent_of(reply.body) in heard
+            and all(command.verb == "mention" for command in commands_in(reply.body, pull.our_name))
+            and intent_of(reply.body, pull.our_name) in heard
             and self._snapshot.may_object(reply.author)
         ]
 

@@ -22,7 +22,7 @@ from bot.pulls.snapshot import Snapshot
 from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
 from bot.review.assignment import Assignment
-from bot.review.state import Run, State, Tally
+from bot.review.state import Coverage, Run, State, Tally
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,8 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     goes_on_as = asked.mode
     try:
         config_file = check_proposed(work.source, config_file, snapshot.upper_layers)
+        if state.run and state.run.config_unsafe and not config_file.unsafe:
+            state = state.replace(coverage=Coverage())  # what was reviewed then may have been held to a laxer config
         assignment = Assignment(work.source, snapshot.tip, work.context(asked.focus), state=state, mode=asked.mode)
         plan = pipeline.make_plan(assignment, work.reviewer())
         if plan.needs_the_model:
@@ -102,6 +104,7 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     run = run.replace(
         base_branch=snapshot.pull.base_branch,
         config_unsafe=config_file.unsafe,
+        mends_config=snapshot.config_file.unsafe and not config_file.unsafe,
         cost_usd=work.cost_usd,
         cost_is_at_most=work.cost_is_at_most,
     )

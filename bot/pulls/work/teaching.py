@@ -97,11 +97,11 @@ def _changed_paths(source: Source) -> list[str]:
 
 def _changed(pending: Sequence[Lesson], pull: Pull, state: State) -> list[Lesson]:
     """Those of the lessons that the pull request's present state changes, as it leaves them."""
-    unexplained = {finding.id for finding in state.findings if _is_dismissed_in_words(finding)}
+    unclaimed = {finding.id for finding in state.findings if _is_dismissed_in_words(finding)}
     changed = []
-    for lesson in reversed(pending):
-        subjects = [subject for subject in lesson.subjects if not subject.finding or subject.finding in unexplained]
-        unexplained -= {subject.finding for subject in subjects}
+    for lesson in reversed(pending):  # each dismissed finding is claimed by the newest lesson about it
+        subjects = [subject for subject in lesson.subjects if not subject.finding or subject.finding in unclaimed]
+        unclaimed -= {subject.finding for subject in subjects}
         after = lesson.replace(subjects=subjects, stage=_stage_on(pull) if subjects else "forgotten")
         if after != lesson:
             changed.append(after)

@@ -62,11 +62,12 @@ class Watch:
             log.info("could not look for news: %s", error)
 
     def _holds_a_stop(self, now: Glimpse) -> bool:
-        newest_known = max((comment.id for comment in self._snapshot.pull.comments), default=0)
+        pull = self._snapshot.pull
+        known = {post.key for post in pull.posts}
         for comment in now.newest_comments:
-            if comment.id <= newest_known or self._snapshot.pull.is_ours(comment):
+            if comment.key in known or pull.is_ours(comment):
                 continue
-            says_stop = any(command.verb == "stop" for command in commands_in(comment.body))
+            says_stop = any(command.verb == "stop" for command in commands_in(comment.body, pull.our_name))
             if says_stop and self._snapshot.may_command(comment.author):
                 return True
         return False

@@ -10,7 +10,8 @@ LONGEST = 20_000  # characters
 _BLOCK = re.compile(r"\s*---[ \t]*\n(?P<fields>.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"""["']?(?P<key>\w+)["']?[ \t]*:(?P<value>.*)""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_ITEM = re.compile(r"(?:\{[^{}]*\}|[^,\n])+")  # A comma in `*.{ts,tsx}` does not end it.
+_ITEM = re.compile(r"(?:\{[^{}]*\}|[^,;\n])+")  # A comma in `*.{ts,tsx}` does not end it.
+_SPACE_BETWEEN_GLOBS = re.compile(r"(?<=\w) +(?=\*)")  # as in `*.ts *.tsx`
 _BLOCK_SIGNS = ("|", "|-", "|+", ">", ">-", ">+")
 
 
@@ -25,6 +26,7 @@ class FrontMatter:
         value = "\n".join(line.removeprefix("- ") for line in lines if line not in _BLOCK_SIGNS).strip()
         if value.startswith("[") and value.endswith("]"):
             value = value[1:-1]
+        value = _SPACE_BETWEEN_GLOBS.sub(",", value)
         items = [item.strip("\"' \t") for item in _ITEM.findall(value)]
         return [item for item in items if item not in ("", "null", "~")]
 

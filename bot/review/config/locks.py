@@ -37,7 +37,7 @@ def allowed_value(key: str, wanted: Any, upper: Config) -> Any:
 def is_granted(key: str, wanted: Any, allowed: Any) -> bool:
     """Whether a later layer got all that it asked for. It may have got more, since some values add up."""
     if key in ("skip_labels", "skip_authors", "trusted_bots"):
-        return len(allowed) >= len(wanted)
+        return {name.lower() for name in wanted} <= {name.lower() for name in allowed}
     if isinstance(wanted, list):
         return all(item in allowed for item in wanted)
     return key == "instructions" or bool(wanted == allowed)
@@ -67,10 +67,10 @@ def _fewer_patterns(upper: Sequence[str], wanted: Sequence[str]) -> list[str]:
 
 
 def _more(upper: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """An empty list stands for everything."""
+    """An empty list stands for everything. A `!` could take something out, also from inside braces."""
     if not upper or not wanted:
         return []
-    return [*upper, *(item for item in wanted if item not in upper and not item.startswith("!"))]
+    return [*upper, *(item for item in wanted if item not in upper and "!" not in item)]
 
 
 def _added_up(upper: str, wanted: str) -> str:

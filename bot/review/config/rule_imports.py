@@ -23,9 +23,12 @@ def imports_in(path: str, text: str, existing: Container[str]) -> list[str]:
     for prose in _prose_in(text[:LONGEST_SEARCHED]):
         for typed in _IMPORT.findall(prose):
             name = typed.replace("\\ ", " ").rstrip(_PUNCTUATION)
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-            if target in existing:
-                imported.append(target)
+            beside_it = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            from_the_root = name.removeprefix("/")  # as Cursor takes it
+            if beside_it in existing:
+                imported.append(beside_it)
+            elif "/" in name and from_the_root in existing:
+                imported.append(from_the_root)
     return list(dict.fromkeys(imported))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bot.code.globs import globs_for
 from bot.review.config.front_matter import front_matter_of
+from bot.review.config.lists import as_patterns
 
 REVIEW_RULES = "REVIEW.md"
 FOLDER_RULES = (REVIEW_RULES, "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")  # in any folder
@@ -62,7 +63,8 @@ def reach_of(path: str, text: str) -> Reach | None:
     if not _has_front_matter(path):
         return Reach(folder)
     front = front_matter_of(text)
-    globs = tuple(filter(_is_usable, [*front.items("applyTo"), *front.items("globs")][:MOST_GLOBS]))
+    typed = [*front.items("applyTo"), *front.items("globs")][:MOST_GLOBS]
+    globs = tuple(filter(_is_usable, as_patterns(typed)))
     if "code-review" in front.items("excludeAgent"):
         return None
     if front.is_true("alwaysApply") or (globs and _ALL_FILES.issuperset(globs)):

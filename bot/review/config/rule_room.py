@@ -16,6 +16,7 @@ class Rule:
     path: str = ""  # empty for one from the config
     holds_for: str = ""  # the paths in words; empty if it holds for all
     comes_first: bool = False  # it was written for reviews, and not for any coding agent
+    is_imported: bool = False
 
     @property
     def size(self) -> int:
@@ -33,11 +34,12 @@ class Share:
 
 
 def share_out(rules: Sequence[Rule], room: int) -> list[Share]:
-    """The rules that come first are served first, but leave the others up to a third of the room."""
+    """The rules that come first are served first, and then their imports, but leave the others a third of the room."""
     first = [rule for rule in rules if rule.comes_first]
     others = [rule for rule in rules if not rule.comes_first]
     kept_for_others = min(sum(rule.size for rule in others), room // 3)
-    sizes = _fair_sizes(first, room - kept_for_others)
+    sizes = _fair_sizes([rule for rule in first if not rule.is_imported], room - kept_for_others)
+    sizes |= _fair_sizes([rule for rule in first if rule.is_imported], room - kept_for_others - sum(sizes.values()))
     sizes |= _fair_sizes(others, room - sum(sizes.values()))
     return [Share(rule, _start_of(rule, sizes[rule])) for rule in [*first, *others]]
 

@@ -74,7 +74,14 @@ class BaseFiles:
 
     def _rule(self, path: str, holds_for: str) -> Rule:
         comes_first = any(use.is_for_reviews for use in self.uses[path])
-        return Rule(label=path, text=self.rules[path], path=path, holds_for=holds_for, comes_first=comes_first)
+        return Rule(
+            label=path,
+            text=self.rules[path],
+            path=path,
+            holds_for=holds_for,
+            comes_first=comes_first,
+            is_imported=not is_rule_file(path),
+        )
 
 
 def _without_copies(rules: Sequence[Rule]) -> list[Rule]:
@@ -90,6 +97,8 @@ def read_base_files(source: Source, tip: str, changed: Sequence[str]) -> BaseFil
     try:
         entries = source.tree(tip).entries
     except SourceError as error:
+        if error.is_transient:  # the review is tried again, and must not pass without its rules
+            raise
         log.warning("going on without the base branch's rules: %s", error)
         return BaseFiles()
     files = _Files(source, tip, entries)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from bot.code.change import Change
-from bot.code.diff import added_lines, lines_in
-from bot.review.findings.finding import Finding, Place, squeezed, worst_first
+from bot.code.diff import lines_in
+from bot.code.moves import moves_in
+from bot.review.findings.finding import Finding, Place, worst_first
 
 MOST_LISTED = 10
 
@@ -14,16 +15,20 @@ def is_worth_telling(report: Finding) -> bool:
 
 
 def is_written_by(change: Change, place: Place) -> bool:
-    """Whether the change wrote or removed these lines. Lines that it only moved or indented are old."""
+    """Whether the change wrote or removed these lines. A block that it only moved or indented is old."""
     if place.side == "base":
         return True
-    file = change.files.get(place.path)
-    added = sorted(added_lines(file.hunks).intersection(range(place.line, place.end_line + 1))) if file else []
-    if not file or not added:
+    return writes_any_of(change, place.path, range(place.line, place.end_line + 1))
+
+
+def writes_any_of(change: Change, path: str, numbers: range) -> bool:
+    file = change.files.get(path)
+    added = {line.new for line in lines_in(file.hunks if file else []) if line.tag == "+" and line.text.strip()}
+    if added.isdisjoint(numbers):
         return False
-    texts = {line.new: squeezed(line.text) for line in lines_in(file.hunks) if line.tag == "+"}
-    removed = {squeezed(line.text) for each in change.reviewable for line in lines_in(each.hunks) if line.tag == "-"}
-    return any(texts[number] and texts[number] not in removed for number in added)
+    moves = moves_in({each.path: each.hunks for each in change.reviewable})
+    moved = {number for move in moves if move.new_path == path for number in move.new_lines}
+    return not (added - moved).isdisjoint(numbers)
 
 
 def listed(earlier: Sequence[Finding], new: Sequence[Finding], findings: Sequence[Finding]) -> list[Finding]:

@@ -11,7 +11,7 @@ from bot.code.source import Side
 from bot.masking import one_line
 from bot.review.findings.finding import MAX_REASON, MAX_RISK, Corrections, Finding, Fix, Verdict, code_digest, squeezed
 from bot.review.findings.impact import times_in
-from bot.review.findings.old_defects import is_written_by
+from bot.review.findings.old_defects import is_written_by, writes_any_of
 from bot.review.roles.report_finding import GivenSeverity, detail_of
 from bot.review.secrets import SecretKeeper
 from bot.review.tools.grounding import Shown, locate, matches
@@ -28,6 +28,18 @@ class Claim:
     finding: Finding
     objection: str = ""
     twins: Sequence[Finding] = ()  # known findings that may be the same defect
+
+
+@dataclass(frozen=True)
+class _Proof:
+    """Where a verdict's quote stands."""
+
+    path: str
+    side: Side
+    lines: range
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.lines.start}"
 
 
 class GiveVerdict(Arguments):
@@ -90,7 +102,7 @@ class VerdictRecorder:
         path, quote = _quote_in(given, needed_for="holds=false")
         if self.pushed:
             return Verdict(holds=False, evidence=evidence, fix=self._fix(path, quote))
-        return Verdict(holds=False, evidence=self._with_lesson(evidence, given), proof=self._proof(path, quote))
+        return Verdict(holds=False, evidence=self._with_lesson(evidence, given), proof=str(self._proof(path, quote)))
 
     def _with_lesson(self, evidence: str, given: GiveVerdict) -> str:
         """Wherever the evidence is shown, people can then see which lesson to forget if it misleads."""
@@ -115,20 +127,26 @@ class VerdictRecorder:
         )
 
     def _proof_of_age(self, given: GiveVerdict, finding: Finding) -> str:
-        if is_written_by(self.reader.change, finding.place):
+        change = self.reader.change
+        if not given.holds:
+            raise ToolError("Not recorded: pre_existing is for a real defect, with holds=true. Give one or the other.")
+        if any(is_written_by(change, place) for place in finding.places):
             raise ToolError(
                 "Not recorded: the change writes or removes this finding's lines, so it answers for their defects. "
                 "If the real cause lies in older code, say so in a corrected detail, without pre_existing."
             )
-        return self._proof(*_quote_in(given, needed_for="pre_existing"))
+        proof = self._proof(*_quote_in(given, needed_for="pre_existing"))
+        if proof.side == "head" and writes_any_of(change, proof.path, proof.lines):
+            raise ToolError("Not recorded: the change adds the lines that you quote, so they show nothing to be old.")
+        return str(proof)
 
-    def _proof(self, typed_path: str, quote: str) -> str:
+    def _proof(self, typed_path: str, quote: str) -> _Proof:
         sides: tuple[Side, ...] = ("head", "base")  # the old code can show that a defect was there before
         for side in sides:
             if self.shown.of(self.reader.known_as(typed_path, side), side):
                 path, _, lines, _ = self.reader.quotable(typed_path, side)
                 if span := locate(quote, lines, self.shown.of(path, side), near=1):
-                    return f"{path}:{span[0]}"
+                    return _Proof(path, side, range(span[0], span[1] + 1))
         raise ToolError(
             f"Not recorded: the quote is not in the lines of {typed_path} that you were shown. "
             "Read them first, and copy them exactly. Without such code, the finding holds."

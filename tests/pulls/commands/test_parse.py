@@ -56,3 +56,35 @@ def test_nothing_in_a_quote_or_in_code_is_a_command(pieces):
     for prefix in ("> ", "    "):
         assert commands_in("\n".join(prefix + line for line in text.split("\n"))) == []
     assert commands_in(f"~~~~~~\n{text}\n~~~~~~") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "ids", "reason"),
+    [
+        ("F2. F1 is real", ("F2",), "F1 is real"),
+        ("F2: F1 covers it", ("F2",), "F1 covers it"),
+        ("F2 - F1 covers it", ("F2",), "F1 covers it"),
+        ("**F2** and [F3](https://forge.example/t) on purpose", ("F2", "F3"), "on purpose"),
+        ("F2; F5", ("F2", "F5"), ""),
+        ("F1-3", ("F1", "F2", "F3"), ""),
+        ("2", ("F2",), ""),
+        ("2 callers check it", (), "2 callers check it"),
+    ],
+)
+def test_a_dismissal_names_only_the_ids_that_were_meant(words, ids, reason):
+    assert commands_in(f"/review dismiss {words}") == [Command("dismiss", reason, ids)]
+
+
+@pytest.mark.parametrize(
+    ("words", "verbs"),
+    [
+        ("please review", ["review"]),
+        ("stop", ["stop"]),
+        ("dismiss F1 on purpose", ["dismiss"]),
+        ("stop words are dropped here, why?", ["mention"]),
+        ("thanks\nbut why is it high?", ["mention"]),
+        ("thanks", []),
+    ],
+)
+def test_after_a_mention_only_plain_commands_are_commands(words, verbs):
+    assert [command.verb for command in commands_in(f"@checkrein {words}", "checkrein")] == verbs

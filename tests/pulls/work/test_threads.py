@@ -3,8 +3,8 @@
 import pytest
 
 from bot.pulls.commands.intent import Intent, intent_of
-from tests.fakes.scripts import BROKEN, STOCK, WRONG
-from tests.pulls.work.test_replies import answers
+from tests.fakes.scripts import BROKEN, STOCK, WRONG, Meanwhile
+from tests.pulls.work.test_replies import CONVINCED, answers
 
 CONFIG = ".github/checkrein.yml"
 
@@ -25,6 +25,12 @@ CONFIG = ".github/checkrein.yml"
                 "Good catch. @dev could you look?",
                 "What do you think, @dev?",
                 "cc @acme/payments",
+                "@dev is this yours?",
+                "Will fix in a follow-up",
+                "Sounds good",
+                "Thanks for the review, @checkrein!",
+                "Done, PTAL",
+                "Fixed in https://forge.example/acme/store/commit/4e1a9c2",
             ],
         ),
         (
@@ -35,6 +41,9 @@ CONFIG = ".github/checkrein.yml"
                 "Is this reachable from `place()`?",
                 "Thanks! Can you show a fix",
                 "Please explain.",
+                "Hey @checkrein, why is this a problem?",
+                "Why is this a problem, @checkrein?",
+                "@checkrein tell me more",
                 "为什么\uff1f",
             ],
         ),
@@ -43,6 +52,9 @@ CONFIG = ".github/checkrein.yml"
             [
                 "No.",
                 "It is.",
+                "@dev said this is on purpose",
+                "@Transactional makes this safe",
+                "Thanks @checkrein, but the caller checks it.",
                 "Thanks, but the caller checks it.",
                 "Doesn't the caller check this?",
                 "The caller checks it. Isn't that enough?",
@@ -55,7 +67,7 @@ CONFIG = ".github/checkrein.yml"
     ],
 )
 def test_what_a_reply_means(intent, replies):
-    assert {reply: intent_of(reply) for reply in replies} == dict.fromkeys(replies, intent)
+    assert {reply: intent_of(reply, "checkrein") for reply in replies} == dict.fromkeys(replies, intent)
 
 
 def test_chatter_costs_nothing_and_gets_nothing(run, pr):
@@ -145,3 +157,26 @@ def test_a_bot_that_answers_each_answer_with_a_command_falls_silent(run, repo):
     pr.comment("Go on.")
     run(pr.comment("/review help", "claude[bot]"))
     assert len(pr.answers) == 22
+
+
+def test_an_objection_that_mentions_us_is_weighed(run, pr, claude):
+    run(pr.opened())
+    claude.script = CONVINCED
+    run(pr.reply(pr.threads[0], "@checkrein false positive, the caller checks it"))
+    assert [answer[:10] for answer in answers(pr.threads[0])] == ["Withdrawn."]
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        lambda pr: pr.start_thread(STOCK, 5, "/review stop"),
+        lambda pr: pr.submit_review("/review stop"),
+        lambda pr: pr.comment("@github-actions stop"),
+    ],
+    ids=["inline", "review", "mention"],
+)
+def test_the_action_sees_a_stop_wherever_it_is_written(run, pr, claude, monkeypatch, stop):
+    monkeypatch.setattr("bot.pulls.work.watch.SHORTEST_POLL", 0)
+    claude.script = Meanwhile(lambda: stop(pr))
+    run(pr.opened(), action=True)
+    assert pr.verdict[0] == "Stopped"
