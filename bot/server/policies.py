@@ -67,11 +67,11 @@ class Policies:
 
     def _read(self, installation: int, owner: str) -> list[StoredFile]:
         """With a token of its own, since a review's token is for that review's repository alone."""
-        token = InstallationToken(self._app, installation, POLICY_REPO)
         try:
-            token.token()
+            self._app.get(f"/repos/{owner}/{POLICY_REPO}/installation")
         except GitHubError as error:
-            if error.status == 422 and not error.is_transient:  # it does not exist, or the App is not installed on it
+            if error.status == 404 and not error.is_transient:  # it does not exist, or the App is not installed on it
                 return []
             raise
+        token = InstallationToken(self._app, installation, POLICY_REPO)
         return read_policy_files(Api(self._app.connections, token), owner)

@@ -68,7 +68,7 @@ class AppRoutes:
         return status
 
     def answer_as_app(self, line, received):
-        if not re.match(r"\w+ /app(/|$)", line):
+        if not re.match(r"\w+ /app(/|$)|GET /repos/[^/]+/[^/]+/installation$", line):
             return None
         try:
             signed = received.headers.get("authorization", "").removeprefix("Bearer ")
@@ -80,6 +80,8 @@ class AppRoutes:
             named = [repo for repo in self.repos.values() if wanted in (repo.id, repo.name.partition("/")[2])]
             repos = [{"full_name": repo.name} for repo in named]
             return Answer(201, {"token": self.token(BOT), "repositories": repos}) if repos else Answer(422, {})
+        if found := re.fullmatch(r"GET /repos/(.+)/installation", line):
+            return Answer(200, {"id": 1}) if found[1] in self.repos else Answer(404, {"message": "Not Found"})
         if line == "GET /app/hook/deliveries":
             return Answer(200, list(self.deliveries))
         if found := re.fullmatch(r"POST /app/hook/deliveries/(\d+)/attempts", line):

@@ -71,7 +71,9 @@ def test_a_merge_group_passes(run, repo, claude):
 
 def test_an_archived_repository_is_left_alone(run, pr, forge):
     pr.repo.archived = True
-    assert run(pr.opened()).reason == "the repository is archived" and forge.calls == ["read_pull"]
+    assert run(pr.opened()).reason == "the repository is archived" and all(
+        name.startswith("read_") for name in forge.calls
+    )
 
 
 def test_a_passer_by_spends_nothing_on_the_repositorys_own_branches(run, repo, claude):

@@ -82,7 +82,7 @@ def test_claudes_folder_holds_for_the_folder_above_it():
         ("Like this:\n\n    @docs/a.md", False),
         ("<!-- @docs/a.md -->", False),
         ("Ask dev@docs/a.md, @alice or @acme/docs. @docs", False),
-        ("@../../web/docs/a.md @/web/docs/a.md @~/docs/a.md", False),
+        ("@../../web/docs/a.md @/etc/hostname @~/docs/a.md", False),
     ],
 )
 def test_an_import_is_relative_to_its_file_and_stands_in_prose(text, is_imported):
