@@ -30,8 +30,9 @@ class _Row(NamedTuple):
 
 
 def moves_in(hunks_by_path: Mapping[str, Sequence[Hunk]]) -> list[Move]:
-    removed = _rows(hunks_by_path, "-")
-    added = _rows(hunks_by_path, "+")
+    removed, added = _rows(hunks_by_path)
+    if {row.code for row in removed}.isdisjoint(row.code for row in added):
+        return []
     starts = defaultdict(list)  # where in `added` each sequence of lines begins
     for index in range(len(added) - SHORTEST_MOVE + 1):
         starts[_opening(added, index)].append(index)
@@ -52,15 +53,19 @@ def moves_in(hunks_by_path: Mapping[str, Sequence[Hunk]]) -> list[Move]:
     return moves
 
 
-def _rows(hunks_by_path: Mapping[str, Sequence[Hunk]], tag: str) -> list[_Row]:
-    rows = []
+def _rows(hunks_by_path: Mapping[str, Sequence[Hunk]]) -> tuple[list[_Row], list[_Row]]:
+    """The removed and the added lines that are not blank."""
+    removed = []
+    added = []
     for path, hunks in hunks_by_path.items():
         for line in lines_in(hunks):
             text = visible(line.text)
             code = text.lstrip(" \t")
-            if line.tag == tag and code:
-                rows.append(_Row(path, line.old if tag == "-" else line.new, len(text) - len(code), code))
-    return rows
+            if code and line.tag == "-":
+                removed.append(_Row(path, line.old, len(text) - len(code), code))
+            elif code and line.tag == "+":
+                added.append(_Row(path, line.new, len(text) - len(code), code))
+    return removed, added
 
 
 def _opening(rows: Sequence[_Row], start: int) -> tuple[str, ...]:

@@ -12,7 +12,8 @@ from bot.masking import MASK, Masker
 
 SHORTEST_URL_PASSWORD = 10  # a shorter one, such as `postgres`, is masked only within a URL
 LEAST_SWITCHES = 5  # between letters and digits; a name such as `X509Certificate2` has fewer
-_ABOUT_A_SECRET = re.compile(r"key|secret|token|pass|pwd|credential|auth|bearer|signature|dsn|://", re.IGNORECASE)
+# It runs over every line that is shown, and folding the line's case is several times quicker than re.IGNORECASE.
+_ABOUT_A_SECRET = re.compile(r"key|secret|token|pass|pwd|credential|auth|bearer|signature|dsn|://")
 _ABOUT_A_LEAK = re.compile(r"hard.?cod|commit|leak|expos|plain.?text|clear.?text|checked in|in the (source|repo)", re.I)
 _NAMES_A_SECRET = re.compile(
     r"\b(?:secret|password|passphrase|credential|(?:api|access|private|signing|auth\w*|bearer)[ _-]?(?:key|token))s?\b"
@@ -57,7 +58,7 @@ class SecretKeeper:
 
     def look_through(self, shown: str) -> None:
         """Notes the keys and passwords in a text that the model is shown."""
-        lines = [line for line in shown.split("\n") if _ABOUT_A_SECRET.search(line)]
+        lines = [line for line in shown.split("\n") if _ABOUT_A_SECRET.search(line.casefold())]
         self._note(secret for line in lines for secret in _secrets_in(line))
         with self._lock:
             for line in lines:
@@ -65,7 +66,7 @@ class SecretKeeper:
 
     def look_through_quote(self, quote: str, finding: str) -> None:
         """The code may give no hint of what a value is, and the finding then does."""
-        if not _ABOUT_A_SECRET.search(finding):
+        if not _ABOUT_A_SECRET.search(finding.casefold()):
             return
         self._note(_random_words(quote))
         if _ABOUT_A_LEAK.search(finding) and _NAMES_A_SECRET.search(finding):
