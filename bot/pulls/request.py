@@ -48,7 +48,8 @@ class Request(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: Kind
-    repo: str = Field(pattern=r"^[\w.-]{1,100}/[\w.-]{1,100}$")
+    # With `\w`, which covers all of Unicode, the compiled pattern would take 19 MB.
+    repo: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}/[A-Za-z0-9_.-]{1,100}$")
     repo_id: Id = 0
     installation: Id | None = None
     number: int = Field(0, ge=0, lt=2**31)  # 0 for a merge group, and for a re-run of all of a commit's checks
