@@ -117,14 +117,14 @@ def conclusion(status: Status, state: State, head: str, policy: Policy) -> Concl
     if status == "superseded" or (status == "stopped" and not is_accepted):
         return "cancelled"
     if status == "skipped" and not is_accepted:
-        return "action_required" if policy.has_gate or policy.is_unknown else "skipped"
+        return "action_required" if policy.may_have_gate else "skipped"
     if blocking(state, policy):
         return "failure"
-    if status == "complete" and not state.open_findings and not policy.is_unknown:
+    if status == "complete" and not state.open_findings and not policy.gate_is_unknown:
         return "success"
     if is_accepted:
         return "neutral"
-    if policy.is_unknown:
+    if policy.gate_is_unknown:
         return "action_required"
     if policy.has_gate and status != "complete":
         return "failure"
@@ -137,9 +137,9 @@ def conclusion_when_exempt(state: State, head: str, policy: Policy) -> Conclusio
     It passes, unless a finding from before still blocks, or a config that cannot be read may take the exemption away.
     """
     is_blocked = bool(blocking(state, policy))
-    if state.accepted_head == head and (is_blocked or policy.is_unknown):
+    if state.accepted_head == head and (is_blocked or policy.gate_is_unknown):
         return conclusion("skipped", state, head, policy)
-    return "action_required" if is_blocked or policy.is_unknown else "skipped"
+    return "action_required" if is_blocked or policy.gate_is_unknown else "skipped"
 
 
 # Exit codes

@@ -52,14 +52,14 @@ def may_close(login: str | None, finding: Finding, *, pull: Pull, policy: Policy
 
     Whoever the forge lets do that may close a finding, unless it blocks the merge, or may do so.
     """
-    if not gate.blocks(finding, policy) and not policy.is_unknown:
+    if not gate.blocks(finding, policy) and not policy.gate_is_unknown:
         return True
     return may_lift_a_block(login, pull, policy, maintainers)
 
 
 def may_lift_a_block(login: str | None, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
     """By closing a blocking finding, or by accepting a commit without a complete review."""
-    if login == pull.author and (policy.is_unknown_above or not policy.config.author_can_dismiss):
+    if login == pull.author and (policy.gate_is_unknown_above or not policy.config.author_can_dismiss):
         return False
     return login in maintainers
 

@@ -10,14 +10,14 @@ from bot.review.state import Run
 @dataclass(frozen=True)
 class Policy:
     config: Config = field(default_factory=Config)
-    is_unknown: bool = False  # a config is broken or out of reach, so it may have meant to block
-    is_unknown_above: bool = False  # that config is a layer above the repository, which no pull request can mend
+    gate_is_unknown: bool = False  # a config is broken or out of reach, so it may have meant to block
+    gate_is_unknown_above: bool = False  # that config is above the repository, so no pull request can mend it
     changed_paths: Sequence[str] | None = None  # None if they are not known
 
     def after(self, run: Run) -> "Policy":
-        """It is unknown if it was so during the run, or is so now, unless the reviewed change mends the file."""
-        is_unknown_now = self.is_unknown_above or (self.is_unknown and not run.mends_config)
-        return replace(self, is_unknown=run.config_unsafe or is_unknown_now)
+        """The gate is unknown if it was so during the run, or is so now and the reviewed change does not mend that."""
+        is_mended = run.mends_config and not self.gate_is_unknown_above
+        return replace(self, gate_is_unknown=run.config_unsafe or (self.gate_is_unknown and not is_mended))
 
     @property
     def has_gate(self) -> bool:
@@ -27,5 +27,9 @@ class Policy:
             return any(map(config.fail_on_at, self.changed_paths))
         return config.fail_on is not None or any(entry.fail_on for entry in config.path_instructions)
 
+    @property
+    def may_have_gate(self) -> bool:
+        return self.has_gate or self.gate_is_unknown
 
-UNKNOWN_POLICY = Policy(is_unknown=True)
+
+UNKNOWN_POLICY = Policy(gate_is_unknown=True)

@@ -44,4 +44,4 @@ def check_proposed(source: Source, file: ConfigFile, upper: ConfigFile) -> Confi
     inherited = len(upper.problems)
     problems = upper.problems + [f"On the base branch: {problem}" for problem in file.problems[inherited:]]
     problems += [f"In this pull request, once merged: {problem}" for problem in proposed.problems[inherited:]]
-    return replace(file, problems=problems, unsafe=file.unsafe and proposed.unsafe)
+    return replace(file, problems=problems, gate_is_unknown=file.gate_is_unknown and proposed.gate_is_unknown)

@@ -44,8 +44,8 @@ class Snapshot:
     def policy(self) -> Policy:
         return Policy(
             self.config,
-            is_unknown=self.config_file.unsafe,
-            is_unknown_above=self.upper_layers.unsafe,
+            gate_is_unknown=self.config_file.gate_is_unknown,
+            gate_is_unknown_above=self.upper_layers.gate_is_unknown,
             changed_paths=self.changed_paths,
         )
 
@@ -61,7 +61,7 @@ class Snapshot:
         return permissions.may_close(login, finding, pull=self.pull, policy=self.policy, maintainers=self.maintainers)
 
     def may_accept(self, login: str | None) -> bool:
-        if not self.policy.has_gate and not self.policy.is_unknown:
+        if not self.policy.may_have_gate:
             return self.may_command(login)
         return permissions.may_lift_a_block(login, self.pull, self.policy, self.maintainers)
 

@@ -68,7 +68,7 @@ class Run(Tally):
     status: Status
     key: str = Field("", max_length=200)  # of the job that made it
     base_branch: str = Field("", max_length=1000)
-    config_unsafe: bool = False  # what the config meant for `fail_on` was unknown
+    config_unsafe: bool = False  # `gate_is_unknown` during the run, under the name with which it is stored
     mends_config: bool = False  # the base branch's config was broken, and the change's version is not
     last_check_run: NonNegativeInt = 0  # the id of the newest of ours when it ended
 

@@ -33,7 +33,7 @@ def review(target: Target, runtime: TerminalRuntime) -> Handled:
         if target.memory:
             target.memory.keep_skipped(run)
     run = runs.with_notes(run, *target.notes, *map(runtime.mask, config_file.problems)).replace(
-        config_unsafe=config_file.unsafe
+        config_unsafe=config_file.gate_is_unknown
     )
     return Handled(ending, state=state.replace(run=run), run=run, policy=Policy(config), cost_usd=run.cost_usd)
 

@@ -18,11 +18,11 @@ OTHER_HEAD = "f" * 40
 STATUSES = get_args(Status)
 
 
-def policy_of(fail_on=None, is_unknown=False):
-    return Policy(Config(fail_on=fail_on), is_unknown)
+def policy_of(fail_on=None, gate_is_unknown=False):
+    return Policy(Config(fail_on=fail_on), gate_is_unknown)
 
 
-POLICIES = [policy_of(), policy_of("high"), policy_of(is_unknown=True), policy_of("high", is_unknown=True)]
+POLICIES = [policy_of(), policy_of("high"), policy_of(gate_is_unknown=True), policy_of("high", gate_is_unknown=True)]
 FINDINGS = {
     "none": [],
     "medium": [finding(1, severity="medium")],
@@ -128,9 +128,9 @@ def test_the_checks_conclusion(status, findings, accepted, expected):
 
 
 def test_nothing_passes_with_a_blocking_finding():
-    for status, accepted, is_unknown in itertools.product(STATUSES, (None, SHA), (False, True)):
+    for status, accepted, gate_is_unknown in itertools.product(STATUSES, (None, SHA), (False, True)):
         state = State(findings=FINDINGS["high"], accepted_head=accepted)
-        policy = policy_of("high", is_unknown)
+        policy = policy_of("high", gate_is_unknown)
         conclusions = {gate.conclusion(status, state, SHA, policy), gate.conclusion_when_exempt(state, SHA, policy)}
         assert conclusions <= {"failure", "action_required", "cancelled"}
 
@@ -142,7 +142,7 @@ def test_nothing_passes_with_a_blocking_finding():
         ("high", "skipped action_required action_required action_required"),
     ],
 )
-def test_an_exempt_head_passes_unless_an_older_finding_blocks_or_the_config_is_in_doubt(findings, expected):
+def test_an_exempt_head_passes_unless_an_older_finding_blocks_or_the_gate_is_unknown(findings, expected):
     state = State(findings=FINDINGS[findings])
     assert [gate.conclusion_when_exempt(state, SHA, policy) for policy in POLICIES] == expected.split()
 

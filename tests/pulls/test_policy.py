@@ -47,7 +47,7 @@ def under(run, repo):
 )
 def test_a_locked_key_can_only_be_tightened(key, locked, wanted, expected, is_noted):
     file = layers(f"{key}: {locked}\nlocked: {key}", f"{key}: {wanted}")
-    assert (getattr(file.config, key), bool(file.problems), file.unsafe) == (expected, is_noted, False)
+    assert (getattr(file.config, key), bool(file.problems), file.gate_is_unknown) == (expected, is_noted, False)
 
 
 def test_a_key_that_is_not_locked_is_replaced_and_each_names_its_layer():

@@ -83,7 +83,7 @@ path_instructions:
     instructions: D
 """
     file = read_config(text, ConfigFile())
-    assert (file.config.ignore, file.config.allowed_tools, file.unsafe) == (["docs"], ["search"], False)
+    assert (file.config.ignore, file.config.allowed_tools, file.gate_is_unknown) == (["docs"], ["search"], False)
     assert [entry.path for entry in file.config.path_instructions] == [["a"], ["c/new"], ["d"]]
     named = ["without a drive", "regular expression", "entry 2 of `allowed_tools`", "`severity`, in entry 1"]
     named += ["did you mean `path`?", "`path`, in entry 2 of `path_instructions`, is missing"]
@@ -99,7 +99,7 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
     upper = ConfigFile(Config(max_turns=9))
     file = read_config("drafts: true\nskip_lables: wip\nmax_turns: many\nmodel: other\n", upper)
     misspelt, wrong, foreign = file.problems
-    assert (file.config, file.unsafe) == (Config(drafts=True, max_turns=9), False)
+    assert (file.config, file.gate_is_unknown) == (Config(drafts=True, max_turns=9), False)
     assert "line 2" in misspelt and "did you mean `skip_labels`" in misspelt
     assert "line 3: `max_turns`" in wrong and "`model` is not a key" in foreign
 
@@ -124,9 +124,9 @@ def test_a_mistake_is_named_and_costs_only_its_own_key():
         pytest.param(BOMB, "aliases", id="bomb"),
     ],
 )
-def test_a_file_that_leaves_fail_on_in_doubt_is_unsafe(text, cause):
+def test_a_mistake_that_bears_on_the_gate_leaves_it_unknown(text, cause):
     file = read_config(text, ConfigFile())
-    assert file.unsafe and file.config == Config() and cause in file.problems[0]
+    assert file.gate_is_unknown and file.config == Config() and cause in file.problems[0]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_any_values_give_a_valid_config_in_which_no_key_affects_another(entries)
 @given(st.lists(st.sampled_from([*"\n\t :-?[]{}&*!|>'\"%#,a\\", "ignore: ", "<<: ", "!!", "---"]) | st.characters()))
 def test_any_text_is_read_or_named_as_a_mistake(pieces):
     file = read_config("".join(pieces), ConfigFile())
-    assert file.problems or not file.unsafe
+    assert file.problems or not file.gate_is_unknown
 
 
 def test_the_published_schema_is_the_models():

@@ -31,11 +31,11 @@ def test_a_policy_holds_for_its_owner_alone_and_is_read_again_after_a_while(poli
 
 
 def test_an_owner_without_a_policy_has_the_operators_config_as_it_is_now(policies, tmp_path):
-    assert above(policies).config.drafts and not above(policies).unsafe
+    assert above(policies).config.drafts and not above(policies).gate_is_unknown
     (tmp_path / "defaults.yml").write_text("fail_on: low")
     assert above(policies).config.fail_on == "low"
     (tmp_path / "defaults.yml").unlink()
-    assert above(policies).unsafe
+    assert above(policies).gate_is_unknown
 
 
 def test_in_an_outage_the_job_waits_or_else_the_gate_stays_shut(policies, github):
@@ -43,4 +43,4 @@ def test_in_an_outage_the_job_waits_or_else_the_gate_stays_shut(policies, github
     github.fail("POST /graphql", times=8)
     with pytest.raises(ForgeError):
         above(policies, will_retry=True)
-    assert above(policies).unsafe and not above(policies).unsafe
+    assert above(policies).gate_is_unknown and not above(policies).gate_is_unknown

@@ -25,7 +25,7 @@ def review_report(status: Status, state: State, snapshot: Snapshot, view: View) 
     facts = _facts(status, state, policy, run)
     if state.accepted_head == snapshot.head:
         facts.append("accepted by a maintainer")
-    if policy.is_unknown:
+    if policy.gate_is_unknown:
         facts.append("checkrein.yml needs mending")
 
     report = render.report(state, view, overflow="see below")

@@ -60,7 +60,7 @@ def failed_run(snapshot: Snapshot, runtime: Runtime, reason: str) -> Run:
     budget_usd = runtime.limits_of(snapshot.config).budget.usd
     tally = Tally(head=snapshot.head, files=snapshot.pull.changed_files, budget_usd=budget_usd)
     run = runs.run_without_review(Ending.FAILED, tally, f"{reason} `/review` tries again.")
-    return run.replace(base_branch=snapshot.pull.base_branch, config_unsafe=snapshot.config_file.unsafe)
+    return run.replace(base_branch=snapshot.pull.base_branch, config_unsafe=snapshot.config_file.gate_is_unknown)
 
 
 def _read_ahead(work: PaidWork) -> None:
@@ -79,7 +79,7 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
     goes_on_as = asked.mode
     try:
         config_file = check_proposed(work.source, config_file, snapshot.upper_layers)
-        if state.run and state.run.config_unsafe and not config_file.unsafe:
+        if state.run and state.run.config_unsafe and not config_file.gate_is_unknown:
             state = state.replace(coverage=Coverage())  # what was reviewed then may have been held to a laxer config
         assignment = Assignment(work.source, snapshot.tip, work.context(asked.focus), state=state, mode=asked.mode)
         plan = pipeline.make_plan(assignment, work.reviewer())
@@ -103,8 +103,8 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
 
     run = run.replace(
         base_branch=snapshot.pull.base_branch,
-        config_unsafe=config_file.unsafe,
-        mends_config=snapshot.config_file.unsafe and not config_file.unsafe,
+        config_unsafe=config_file.gate_is_unknown,
+        mends_config=snapshot.config_file.gate_is_unknown and not config_file.gate_is_unknown,
         cost_usd=work.cost_usd,
         cost_is_at_most=work.cost_is_at_most,
     )

@@ -27,7 +27,7 @@ class ConfigFile:
 
     config: Config = field(default_factory=Config)
     problems: list[str] = field(default_factory=list)
-    unsafe: bool = False  # What some layer meant for `fail_on` is unknown, so the check must not pass.
+    gate_is_unknown: bool = False  # What some layer meant for `fail_on` is unknown, so the check must not pass.
     origins: dict[str, str] = field(default_factory=dict)  # For each key that is set, the name of its layer.
 
 
@@ -56,7 +56,7 @@ class _Contents:
         return ConfigFile(
             config=upper.config.model_copy(update=values),
             problems=upper.problems + notes,
-            unsafe=upper.unsafe or any(problem.leaves_fail_on_in_doubt for problem in self.problems),
+            gate_is_unknown=upper.gate_is_unknown or any(problem.leaves_gate_unknown for problem in self.problems),
             origins=origins,
         )
 
@@ -90,7 +90,7 @@ def unreadable_config(problem: str, upper: ConfigFile, name: str) -> ConfigFile:
 
 
 def _unreadable(mistake: str) -> _Contents:
-    problem = Problem(mistake=mistake, consequence="The defaults apply", leaves_fail_on_in_doubt=True)
+    problem = Problem(mistake=mistake, consequence="The defaults apply", leaves_gate_unknown=True)
     return _Contents(problems=[problem])
 
 

@@ -25,7 +25,7 @@ class Problem:
     consequence: str
     line: int | None = None  # It is None if the mistake concerns the whole file.
     suggested_key: str | None = None
-    leaves_fail_on_in_doubt: bool
+    leaves_gate_unknown: bool
 
     def as_note(self, file_name: str) -> str:
         """The words for a review that goes on in spite of the mistake."""
@@ -105,7 +105,7 @@ def _unknown_key(entry: Entry) -> Problem:
         consequence="It is ignored",
         line=entry.line,
         suggested_key=suggested_key,
-        leaves_fail_on_in_doubt=suggested_key in GATE_KEYS or has_nested_fail_on,
+        leaves_gate_unknown=suggested_key in GATE_KEYS or has_nested_fail_on,
     )
 
 
@@ -116,7 +116,7 @@ def _unknown_inner_key(entry: Entry, key: str, number: int) -> Problem:
         consequence="It is ignored",
         line=entry.line,
         suggested_key=suggested_key,
-        leaves_fail_on_in_doubt=suggested_key == "fail_on",
+        leaves_gate_unknown=suggested_key == "fail_on",
     )
 
 
@@ -125,7 +125,7 @@ def _repeated_key(entry: Entry) -> Problem:
         mistake=f"`{entry.key}` is given twice, with different values",
         consequence="Its default applies",
         line=entry.line,
-        leaves_fail_on_in_doubt=_bears_on_the_gate(entry.key, entry.values),
+        leaves_gate_unknown=_bears_on_the_gate(entry.key, entry.values),
     )
 
 
@@ -148,7 +148,7 @@ def _invalid_value(
         mistake=f"{place} {complaint}",
         consequence=consequence,
         line=entry.line,
-        leaves_fail_on_in_doubt=_bears_on_the_gate(entry.key, item),
+        leaves_gate_unknown=_bears_on_the_gate(entry.key, item),
     )
 
 
