@@ -146,7 +146,8 @@ def _merge_base(git: Git, base: Base, heads: Sequence[str]) -> str:
 def _messages(git: Git, tip: str, heads: Sequence[str]) -> str:
     if not heads:
         return ""
-    return git("log", "--format=%B", f"--max-count={MOST_MESSAGES}", f"{tip}..{heads[0]}", check=False)
+    options = ["--no-show-signature", "--format=%B", f"--max-count={MOST_MESSAGES}"]
+    return git("log", *options, f"{tip}..{heads[0]}", check=False)
 
 
 def _files(git: Git, trees: Sequence[str], named: dict[str, str]) -> set[str]:

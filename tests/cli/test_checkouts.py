@@ -180,3 +180,19 @@ def test_a_pull_request_exits_alike_with_and_without_post(cli, repo, github, con
     repo.open(edits).locked = is_locked
     for post in ([], ["--post"]):
         assert cli("review", "acme/store#1", *post, GITHUB_TOKEN=github.token("owner")).exit_code == exit_code
+
+
+def test_what_git_says_of_a_signature_is_no_part_of_the_description(cli, claude, checkout, tmp_path):
+    gpg = tmp_path / "gpg"
+    gpg.write_text("#!/bin/sh\ncat >/dev/null\necho 'gpg: Good signature' >&2\n")
+    gpg.chmod(0o755)
+    checkout.git("config", "gpg.program", str(gpg))
+    checkout.git("config", "log.showSignature", "true")
+    checkout.commit({})
+    header, _, _message = checkout.git("cat-file", "commit", "HEAD").partition("\n\n")
+    signed = tmp_path / "signed"
+    signed.write_text(f"{header}\ngpgsig -----BEGIN PGP SIGNATURE-----\n -----END PGP SIGNATURE-----\n\nSigned work\n")
+    checkout.git("reset", "--soft", checkout.git("hash-object", "-w", "-t", "commit", str(signed)))
+    cli("review")
+    (task,) = claude.finder_tasks
+    assert "Signed work" in task and "Good signature" not in task
