@@ -39,6 +39,12 @@ def test_a_broken_key_stops_the_start_without_being_printed(cli):
     assert broken[100:120] not in result.output
 
 
+@pytest.mark.parametrize("command", ["review", "findings", "eval --last 1", "action"])
+def test_a_broken_key_gets_one_line_from_the_other_commands_too(cli, checkout, command):
+    result = cli(*command.split(), GITHUB_PRIVATE_KEY="not a key")
+    assert result.exit_code == 2 and result.stderr.startswith("checkrein: GITHUB_PRIVATE_KEY is not")
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -26,7 +26,7 @@ def findings(pull_request: str | None, format_: str) -> None:
     Exit status: 0 printed, even if some are open; 2 wrong usage or settings; 3 they could not be read.
     """
     # These are slow to import, and `--help` does not need them.
-    from bot.cli.output import as_json, print_result
+    from bot.cli.output import as_json
     from bot.cli.text import listing_as_text
     from bot.code.source import SourceError
     from bot.pulls.forge import ForgeError
@@ -37,13 +37,14 @@ def findings(pull_request: str | None, format_: str) -> None:
 
     with exit_on_wrong_use():
         settings = load_terminal_settings()
+        mask = settings.masker()
         try:
             listing = _posted(pull_request, settings) if pull_request else findings_of_this_branch()
         except (ForgeError, SourceError, UnreadableMemory) as problem:
             click.echo(f"checkrein: {one_line(str(problem))}", err=True)
             sys.exit(ExitCode.INCOMPLETE)
     show = as_json if format_ == "json" else listing_as_text
-    print_result(settings.masker().keys_in(show(listing.state, listing.run, listing.urls)))
+    click.echo(mask.keys_in(show(listing.state, listing.run, listing.urls)))
 
 
 def _posted(typed: str, settings: "Settings") -> "Listing":
@@ -65,7 +66,6 @@ def dismiss(words: tuple[str, ...]) -> None:
 
     For example: checkrein dismiss F2 F5 "the caller checks it". On a pull request, comment /review dismiss F2.
     """
-    from bot.cli.output import print_result
     from bot.pulls.commands.parse import commands_in
     from bot.terminal.findings import dismiss_on_this_branch
 
@@ -75,7 +75,7 @@ def dismiss(words: tuple[str, ...]) -> None:
             raise UsageProblem("name the finding first, as in: checkrein dismiss F2 the caller checks it")
         for finding in dismiss_on_this_branch(command.ids, command.text):
             outcome = "is dismissed" if finding.status == "dismissed" else f"is {finding.status} already"
-            print_result(f"{finding.id} {outcome}: {one_line(finding.risk)}")
+            click.echo(f"{finding.id} {outcome}: {one_line(finding.risk)}")
 
 
 def _as_one_line(words: tuple[str, ...]) -> str:

@@ -1,5 +1,8 @@
 """The `checkrein` command."""
 
+import io
+import sys
+
 import click
 
 from bot import __version__
@@ -19,3 +22,6 @@ from bot.cli.serve import serve
 @click.version_option(__version__, prog_name="checkrein")
 def main() -> None:
     """A pull-request reviewer that keeps to its budget and says what it did not review."""
+    # A character that the terminal's encoding lacks is spelt out, so that no result is lost to it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

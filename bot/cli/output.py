@@ -1,25 +1,14 @@
-"""A review's result as JSON, and how any result reaches stdout."""
+"""A review's result as JSON."""
 
-import io
 import json
-import sys
 from collections.abc import Mapping
 from typing import Any
-
-import click
 
 from bot.pulls import gate
 from bot.review.findings.finding import Finding, Place, worst_first
 from bot.review.state import Run, State
 
 Urls = Mapping[str, str | None]  # of each posted finding's thread, by its id
-
-
-def print_result(result: str) -> None:
-    """A character that the terminal's encoding lacks is spelt out, so that a paid review is not lost to it."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    click.echo(result)
 
 
 def as_json(state: State, run: Run, urls: Urls | None = None) -> str:

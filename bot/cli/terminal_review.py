@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import click
+
 from bot.cli.estimate import estimate_as_json, estimate_as_text
 from bot.cli.interrupts import abandon_on_signal
-from bot.cli.output import as_json, print_result
+from bot.cli.output import as_json
 from bot.cli.progress import Progress, say
 from bot.cli.sarif import as_sarif
 from bot.cli.text import as_text
@@ -59,7 +61,7 @@ def run(options: Options) -> gate.ExitCode:
         return gate.ExitCode.OK
 
     assert handled.state and handled.run
-    print_result(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
+    click.echo(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
     exit_code = gate.exit_code_in_terminal(handled, fail_on_was_given=bool(options.fail_on))
     if exit_code == gate.ExitCode.BLOCKED and not options.targets:
         say('Fix what blocks and review again. If a finding is wrong, run: checkrein dismiss ID "why"')
@@ -95,7 +97,7 @@ def _review_or_estimate(target: Target, options: Options, runtime: TerminalRunti
     for note in [*target.notes, *target.config_file.problems]:
         say(runtime.mask(note))
     show = estimate_as_json if options.format_ == "json" else estimate_as_text
-    print_result(runtime.mask(show(reviews.estimate(target, runtime))))
+    click.echo(runtime.mask(show(reviews.estimate(target, runtime))))
     return None
 
 
