@@ -23,29 +23,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.code.disk_space import missing_reserve
+from bot.code.disk_space import bytes_in, missing_reserve
+from bot.code.folder_lock import FolderLock
 from bot.settings import Settings
 
 CURRENT = "current"
 MOST_UNUSED_DAYS = 14  # This also rids a machine of code whose removal was reported to another machine.
 log = logging.getLogger(__name__)
-
-
-class FolderLock:
-    """A lock that holds between threads and between processes. Raises `OSError`, also if `mode` says not to wait."""
-
-    def __init__(self, folder: Path, mode: int) -> None:
-        self.folder = folder
-        self.descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(self.descriptor, mode)
-        except OSError:
-            os.close(self.descriptor)
-            raise
-
-    def close(self) -> None:
-        fcntl.flock(self.descriptor, fcntl.LOCK_UN)  # A process that another thread is starting may share it.
-        os.close(self.descriptor)
 
 
 @dataclass(frozen=True)
@@ -64,22 +48,27 @@ class CodeCache:
 
     def size_of(self, key: str) -> int:
         """How many bytes are kept under this key."""
-        return sum(bytes_in(folder) for folder in self._folders(key) if _last_use(folder))
+        return sum(bytes_in(folder) for folder in self._folders(key) if _is_current(folder))
 
     def take(self, key: str) -> FolderLock:
         """The key's folder, or a new one. It is not deleted before the lock is closed. Raises `OSError`."""
         with contextlib.suppress(FileExistsError):
             self.folder.mkdir(mode=0o700, parents=True)
         with self._alone():
-            folder = next((folder for folder in self._folders(key) if _last_use(folder)), None)
-            if not folder:
-                folder = Path(tempfile.mkdtemp(prefix=key, dir=self.folder))
-            if self.most_bytes:
-                (folder / CURRENT).touch(mode=0o600)
-            return FolderLock(folder, fcntl.LOCK_SH)
+            for folder in self._folders(key):
+                if _mark_as_used(folder):
+                    return FolderLock(folder, fcntl.LOCK_SH)
+            return FolderLock(self._new_folder(key), fcntl.LOCK_SH)
+
+    def _new_folder(self, key: str) -> Path:
+        """In a cache that keeps nothing, it is retired from the start, and so serves only one review."""
+        folder = Path(tempfile.mkdtemp(prefix=key, dir=self.folder))
+        if self.most_bytes:
+            (folder / CURRENT).touch(mode=0o600)
+        return folder
 
     def drop(self, *keys: str) -> None:
-        """Deletes what is kept under every key that starts so: at once, or else when its last review ends."""
+        """Deletes what is kept under these keys, or starts of keys. A folder in use goes when its last review ends."""
         for folder in self._folders(*keys):
             retire(folder)
         self.trim()
@@ -100,18 +89,24 @@ class CodeCache:
     def _evict(self) -> Iterator[FolderLock]:
         """Retires the folders that have to go and that no review is using, and gives the exclusive lock on each."""
         sizes = {folder: bytes_in(folder) for folder in self._folders("")}
-        # One that can never fit must not push the others out.
-        useless = [folder for folder in sizes if _is_stale(folder) or sizes[folder] > self.most_bytes]
-        for folder in useless:
+        wanted = [folder for folder, size in sizes.items() if self._is_worth_keeping(folder, size)]
+        unwanted = sizes.keys() - wanted
+        for folder in unwanted:
             if lock := _claim(folder):
                 yield lock
-        others = sorted(sizes.keys() - useless, key=_last_use)
-        excess = sum(sizes[folder] for folder in others) - self.most_bytes
-        excess = max(excess, missing_reserve(self.folder) - sum(sizes[folder] for folder in useless))
-        for folder in others:
-            if excess > 0 and (lock := _claim(folder)):
-                excess -= sizes[folder]
+
+        over_the_cap = sum(sizes[folder] for folder in wanted) - self.most_bytes
+        short_on_disk = missing_reserve(self.folder) - sum(sizes[folder] for folder in unwanted)
+        bytes_to_free = max(over_the_cap, short_on_disk)
+        for folder in sorted(wanted, key=_last_use):
+            if bytes_to_free > 0 and (lock := _claim(folder)):
+                bytes_to_free -= sizes[folder]
                 yield lock
+
+    def _is_worth_keeping(self, folder: Path, size: int) -> bool:
+        """A folder that can never fit goes first, or it would push all others out."""
+        unused_days = (time.time() - _last_use(folder)) / 86400
+        return _is_current(folder) and unused_days <= MOST_UNUSED_DAYS and size <= self.most_bytes
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -163,15 +158,6 @@ def retire(folder: Path) -> None:
         (folder / CURRENT).unlink()
 
 
-def bytes_in(folder: Path) -> int:
-    total = 0
-    for parent, _folders, files in os.walk(folder):
-        for name in files:
-            with contextlib.suppress(OSError):  # Git renames its temporary files.
-                total += os.lstat(os.path.join(parent, name)).st_size
-    return total
-
-
 def _claim(folder: Path) -> FolderLock | None:
     """None if a review is using the folder. That review trims the cache when it ends."""
     try:
@@ -182,9 +168,17 @@ def _claim(folder: Path) -> FolderLock | None:
     return lock
 
 
-def _is_stale(folder: Path) -> bool:
-    """Whether it is retired or long unused."""
-    return time.time() - _last_use(folder) > MOST_UNUSED_DAYS * 86400
+def _is_current(folder: Path) -> bool:
+    return os.path.exists(folder / CURRENT)
+
+
+def _mark_as_used(folder: Path) -> bool:
+    """False for a retired folder. It never makes the file, so it cannot undo a `retire` that comes at the same time."""
+    try:
+        os.utime(folder / CURRENT)
+    except OSError:
+        return False
+    return True
 
 
 def _is_ours(path: Path) -> bool:
@@ -194,7 +188,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def _last_use(folder: Path) -> float:
-    """It is 0 for a retired folder."""
+    """In seconds since the epoch. It is 0 for a retired folder."""
     try:
         return (folder / CURRENT).stat().st_mtime
     except OSError:

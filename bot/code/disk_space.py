@@ -1,5 +1,7 @@
-"""Code never takes the last of a disk, which the database may need."""
+"""How much room code takes. It never takes the last of a disk, which the database may need."""
 
+import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -15,3 +17,12 @@ def missing_reserve(folder: Path | str) -> int:
 
 def is_nearly_full(folder: Path | str) -> bool:
     return missing_reserve(folder) > 0
+
+
+def bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _folders, files in os.walk(folder):
+        for name in files:
+            with contextlib.suppress(OSError):  # Git renames its temporary files.
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total

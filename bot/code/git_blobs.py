@@ -12,6 +12,7 @@ from typing import IO
 from bot.code.source import SourceError
 
 BUFFER_BYTES = 2**17
+MOST_STARTS = 20  # of git, for one list of blobs. If it ends so often, more than a few objects are damaged.
 
 
 class BlobReader:
@@ -49,7 +50,9 @@ class BlobReader:
         contents: dict[str, bytes] = {}
         waiting = list(dict.fromkeys(shas))
         with contextlib.suppress(OSError):
-            while waiting:
+            for _ in range(MOST_STARTS):
+                if not waiting:
+                    break
                 answers = self._ask_for_all(waiting)
                 answered = zip(waiting, answers, strict=False)
                 contents |= {sha: content for sha, content in answered if content is not None}

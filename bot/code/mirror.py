@@ -25,13 +25,12 @@ class Mirror:
         self._closing = threading.Event()
         self._store: ObjectStore | None = None
         self._trees: dict[str, Tree] = {}
-        self._blobs: set[str] = set()  # those of the trees
+        self._blobs: set[str] = set()  # Those of the trees. No other is known to be in the store.
 
     def close(self) -> None:
         self._closing.set()
         with self._lock:
-            self._blobs = set()
-            self._trees = {}
+            self._forget_trees()
             if self._store:
                 self._store.close()
                 self._store = None
@@ -55,40 +54,43 @@ class Mirror:
         if not self._store:
             self._store = self._open_store()
         store = self._store
-        try:
-            has_grown = store.fetch([commit, *along_with], remote, self._closing)
-        except SourceError:
-            # An outage, or a commit that is gone, is no reason to throw the rest away.
-            if not self._closing.is_set() and not (store.count_commits() and store.is_connected()):
-                retire(store.folder)
-            raise
-        except OSError:
-            retire(store.folder)
-            raise
+        has_grown = self._fetch(store, [commit, *along_with], remote)
         try:
             tree = store.tree(commit, self._pool)
         except SourceError:
             retire(store.folder)
             raise
         self._trees[commit] = tree
-        self._blobs.update(entry.blob for entry in tree.entries.values() if not entry.is_submodule)
+        self._blobs.update(tree.blobs())
         if store.count_commits() > MOST_COMMITS:
             retire(store.folder)
         if has_grown:
             self._slot.cache.trim()
 
     def _open_store(self) -> ObjectStore:
-        store = ObjectStore(self._slot.take())
-        if store.has_right_checksums():
-            return store
-        log.warning("the code that was kept is damaged, so it is downloaded anew")
-        retire(store.folder)
-        store.close()
-        store = ObjectStore(self._slot.take())
-        if store.count_commits() and not store.has_right_checksums():
+        """A damaged folder is retired, so the second try gets a new one."""
+        for _ in range(2):
+            store = ObjectStore(self._slot.take())
+            if store.has_right_checksums():
+                return store
+            log.warning("the code that was kept is damaged, so it is downloaded anew")
+            retire(store.folder)
             store.close()
-            raise SourceError("the damaged code cannot be deleted")
-        return store
+        raise SourceError("the damaged code cannot be deleted")
+
+    def _fetch(self, store: ObjectStore, commits: Sequence[str], remote: Remote) -> bool:
+        """Whether anything was downloaded. A failure costs the folder only if that is empty, or may be to blame."""
+        try:
+            return store.fetch(commits, remote, self._closing)
+        except SourceError:
+            if self._closing.is_set():
+                raise  # The fetch was only abandoned.
+            if store.count_commits() == 0 or not store.is_connected():
+                retire(store.folder)
+            raise
+        except OSError:
+            retire(store.folder)
+            raise
 
     def holds(self, sha: str) -> bool:
         return sha in self._blobs
@@ -122,5 +124,8 @@ class Mirror:
             log.warning("code comes through the API, since git could not read it: %s", error)
             retire(store.folder)
             self._remote = None
-            self._trees = {}
-            self._blobs = set()
+            self._forget_trees()
+
+    def _forget_trees(self) -> None:
+        self._trees = {}
+        self._blobs = set()

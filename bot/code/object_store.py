@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from bot.code.cache import FolderLock
+from bot.code.folder_lock import FolderLock
 from bot.code.git import Git, GitFailed
 from bot.code.git_blobs import BlobReader
 from bot.code.git_trees import tree_from_differences, whole_tree

@@ -2,7 +2,7 @@
 
 import codecs
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -74,6 +74,10 @@ class Tree:
     def blob_of(self, path: str) -> str | None:
         entry = self.entries.get(path)
         return entry.blob if entry else None
+
+    def blobs(self) -> Iterator[str]:
+        """A submodule has none: its entry names a commit of another repository."""
+        return (entry.blob for entry in self.entries.values() if not entry.is_submodule)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.code.cache import bytes_in
-from bot.code.disk_space import is_nearly_full
+from bot.code.disk_space import bytes_in, is_nearly_full
 from bot.code.source import SourceError
 
 MOST_FETCH_BYTES = 4_000_000_000
@@ -97,8 +96,8 @@ class Transfer:
             "http.extraHeader": f"Authorization: Basic {credentials}",
             "http.followRedirects": "false",  # Git would send that header to the new host too.
             "http.proxy": self._remote.proxy,
-            "http.lowSpeedLimit": "1",  # With these two, git ends by itself if it hangs after our process was killed.
-            "http.lowSpeedTime": str(MOST_FETCH_SECONDS),
+            "http.lowSpeedLimit": "1",  # With these two, git gives up a stalled download, even if we were killed.
+            "http.lowSpeedTime": str(MOST_SILENT_SECONDS),
             "protocol.version": "2",
         }
         if os.path.isdir(self._remote.ca_bundle):

@@ -6,7 +6,7 @@ fails, the API stands in with its listings and its archive.
 
 import base64
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -41,7 +41,7 @@ class GitHubSource:
         self._get = partial(_get, api, pull.repo)  # A method would tie the trees into a cycle, which is freed late.
         self._locks = LockPerKey()
         self._answers: dict[str, Any] = {}
-        self._blobs = BlobStore()
+        self._downloads = BlobStore()  # What came through the API.
         pool = EntryPool()
         self._mirror = Mirror(slot, remote, pool)
         self._lister = TreeLister(self._get, pool)
@@ -50,7 +50,7 @@ class GitHubSource:
     def close(self) -> None:
         self._is_closed = True
         self._mirror.close()
-        self._blobs.close()
+        self._downloads.close()
 
     def compare(self) -> Comparison:
         return self._once("compare", self._fetch_comparison)
@@ -59,35 +59,42 @@ class GitHubSource:
         return self._once(f"tree {commit}", lambda: self._fetch_tree(commit))
 
     def holds(self, sha: str) -> bool:
-        return sha in self._blobs or self._mirror.holds(sha)
+        return sha in self._downloads or self._mirror.holds(sha)
 
     def blob(self, sha: str) -> bytes:
-        content = None if sha in self._blobs else self._mirror.blob(sha)
-        if content is not None:
-            return content
-        if sha not in self._blobs:
-            with self._locks.hold(sha):
-                if sha not in self._blobs:  # Another thread may have fetched it while this one waited.
-                    encoded = self._get(f"git/blobs/{sha}")["content"]
-                    self._blobs.add(sha, base64.b64decode(encoded))
-        return self._blobs.read(sha)
+        if sha not in self._downloads:
+            kept = self._mirror.blob(sha)
+            if kept is not None:
+                return kept
+            self._download(sha)
+        return self._downloads.read(sha)
+
+    def _download(self, sha: str) -> None:
+        with self._locks.hold(sha):
+            if sha not in self._downloads:  # Another thread may have fetched it while this one waited.
+                encoded = self._get(f"git/blobs/{sha}")["content"]
+                self._downloads.add(sha, base64.b64decode(encoded))
 
     def blobs(self, shas: Sequence[str]) -> dict[str, bytes]:
-        contents = self._mirror.blobs([sha for sha in shas if sha not in self._blobs])
-        lacking = [sha for sha in shas if sha not in contents]
-        if self._is_closed:
+        contents = self._mirror.blobs([sha for sha in shas if sha not in self._downloads])
+        if self._is_closed:  # A search that took too long can outlive its review.
             return contents
-        if not all(sha in self._blobs for sha in lacking):  # The cache was damaged during this review.
+        others = [sha for sha in shas if sha not in contents]
+        has_cache_failed = any(sha not in self._downloads for sha in others)  # All were held when the caller looked.
+        if has_cache_failed:
             with suppress(SourceError):
                 self._preload_archive(self.head)
-        for sha in lacking:
-            if sha in self._blobs:
+        for sha in others:
+            if sha in self._downloads:
                 with suppress(SourceError):
-                    contents[sha] = self._blobs.read(sha)
+                    contents[sha] = self._downloads.read(sha)
         return contents
 
     def preload(self, commit: str) -> None:
-        if not all(self.holds(blob) for blob in _blobs_of(self.tree(commit))) and not self._mirror.tree(commit):
+        if all(map(self.holds, self.tree(commit).blobs())):
+            return
+        came_through_git = self._mirror.tree(commit) is not None
+        if not came_through_git:
             self._preload_archive(commit)
 
     def _preload_archive(self, commit: str) -> None:
@@ -109,17 +116,20 @@ class GitHubSource:
 
     def _fetch_archive(self, commit: str) -> None:
         tree = self.tree(commit)
-        wanted = {blob for blob in _blobs_of(tree) if not self.holds(blob)}
+        wanted = {blob for blob in tree.blobs() if not self.holds(blob)}
         if not wanted:
             return
         limits = ArchiveLimits.for_tree(tree)
         for sha, content in blobs_in_archive(self._api, self._pull.repo, commit, wanted=wanted, limits=limits):
-            if self._blobs.is_full:
+            if self._downloads.is_full:
                 return  # The files that a review needs are still fetched one by one.
-            self._blobs.add(sha, content)
+            self._downloads.add(sha, content)
 
     def _fetch_tree(self, commit: str) -> Tree:
-        """A review that reads only a few files is not worth a first download, unless the API cannot list them all."""
+        """Git lists a repository that is kept already, or that is too large for one answer of the API.
+
+        Any other is listed by the API, since a review that reads only a few files is not worth a first download.
+        """
         both_ends = (self.head, self._base)
         is_kept = self._once("is kept", lambda: self._mirror.kept_bytes() > SMALL_REPOSITORY_BYTES)
         if is_kept and (tree := self._mirror.tree(commit, along_with=both_ends)):
@@ -140,11 +150,11 @@ class GitHubSource:
         files = [_touched(item) for item in answer.get("files", [])]
         return Comparison(answer["merge_base_commit"]["sha"], files)
 
-    def _complete(self, partial: Comparison) -> Comparison:
+    def _complete(self, truncated: Comparison) -> Comparison:
         """Adds the files that GitHub's comparison left out: from the pull request's own list, then from the trees."""
         pull_files = self._files_of_pull()
-        old, new = parallel_map(self.tree, (partial.base, self.head))
-        files = {file.path: file for file in partial.files}
+        old, new = parallel_map(self.tree, (truncated.base, self.head))
+        files = {file.path: file for file in truncated.files}
         for file in pull_files:
             # That list cannot be pinned to a commit, so it may already describe a later push.
             is_as_at_head = new.blob_of(file.path) == file.blob
@@ -153,8 +163,8 @@ class GitHubSource:
                 files.setdefault(file.path, file)
         named = list(files.values())
         if old.truncated or new.truncated:
-            return Comparison(partial.base, named, unlisted=max(0, self._pull.changed_files - len(named)))
-        return Comparison(partial.base, named + _other_differences(old, new, named))
+            return Comparison(truncated.base, named, unlisted=max(0, self._pull.changed_files - len(named)))
+        return Comparison(truncated.base, named + _other_differences(old, new, named))
 
     def _files_of_pull(self) -> list[Touched]:
         page_count = math.ceil(min(self._pull.changed_files, MOST_FILES_IN_PULL) / FILES_PER_PAGE)
@@ -176,10 +186,6 @@ def _get(api: Api, repo: str, path: str, **parameters: Any) -> Any:
         return api.get(f"/repos/{repo}/{path}", **parameters)
     except GitHubError as error:
         raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
-
-
-def _blobs_of(tree: Tree) -> Iterator[str]:
-    return (entry.blob for entry in tree.entries.values() if not entry.is_submodule)
 
 
 def _other_differences(old: Tree, new: Tree, named: list[Touched]) -> list[Touched]:

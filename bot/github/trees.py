@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bot.code.source import Entry, EntryPool, Tree
+from bot.github.api import Json
 
 MOST_SUBTREES = 300  # So many folders are fetched for one review, to complete its truncated trees.
 
@@ -31,13 +32,13 @@ class TreeLister:
 
     def at_once(self, commit: str) -> Tree:
         """As much as one request gives."""
-        listing = self._list(_Folder("", commit), recursive=1)
+        listing = self._list_all(_Folder("", commit))
         return Tree(listing.files, truncated=listing.truncated)
 
     def completed(self, commit: str, partial: Tree) -> Tree:
         """Lists the top level alone, and then each of its folders in turn."""
         entries = dict(partial.entries)
-        top_level = self._list(_Folder("", commit))
+        top_level = self._list_top_level(_Folder("", commit))
         entries |= top_level.files
         truncated = top_level.truncated
         waiting = list(top_level.unlisted_folders)
@@ -55,22 +56,26 @@ class TreeLister:
 
     def _subtree(self, folder: _Folder) -> _Listing:
         if folder not in self._subtrees:
-            listing = self._list(folder, recursive=1)
+            listing = self._list_all(folder)
             if listing.truncated:
-                top_level = self._list(folder)
+                top_level = self._list_top_level(folder)
                 listing = top_level._replace(files=listing.files | top_level.files)
             self._subtrees[folder] = listing
         return self._subtrees[folder]
 
-    def _list(self, folder: _Folder, **parameters: int) -> _Listing:
-        answer = self._get(f"git/trees/{folder.sha}", **parameters)
-        files = {}
-        folders = []
-        for item in answer["tree"]:
-            name = folder.prefix + item["path"]
-            if item["type"] != "tree":
-                path, entry = self._pool.shared(name, item["sha"], item["mode"], size=item.get("size", 0))
-                files[path] = entry
-            elif "recursive" not in parameters:
-                folders.append(_Folder(f"{name}/", item["sha"]))
-        return _Listing(files, folders, answer["truncated"])
+    def _list_all(self, folder: _Folder) -> _Listing:
+        answer = self._get(f"git/trees/{folder.sha}", recursive=1)
+        return _Listing(self._files_in(answer["tree"], folder), unlisted_folders=[], truncated=answer["truncated"])
+
+    def _list_top_level(self, folder: _Folder) -> _Listing:
+        answer = self._get(f"git/trees/{folder.sha}")
+        items = answer["tree"]
+        folders = [_Folder(f"{folder.prefix}{item['path']}/", item["sha"]) for item in items if item["type"] == "tree"]
+        return _Listing(self._files_in(items, folder), unlisted_folders=folders, truncated=answer["truncated"])
+
+    def _files_in(self, items: list[Json], folder: _Folder) -> dict[str, Entry]:
+        return dict(
+            self._pool.shared(folder.prefix + item["path"], item["sha"], item["mode"], size=item.get("size", 0))
+            for item in items
+            if item["type"] != "tree"
+        )

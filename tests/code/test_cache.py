@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from bot.code.cache import CURRENT, CodeCache
+from bot.code.cache import CURRENT, CodeCache, retire
 
 
 @pytest.fixture
@@ -72,3 +72,18 @@ def test_a_folder_that_another_user_made_is_not_used(cache, monkeypatch):
     monkeypatch.setattr("os.geteuid", lambda: os.getuid() + 1)
     with pytest.raises(PermissionError):
         cache.take("1-1-")
+
+
+def test_a_folder_that_is_dropped_while_a_review_takes_it_stays_dropped(cache, monkeypatch):
+    fill(cache, "1-1-").close()
+    (folder,) = cache.folder.iterdir()
+    utime = os.utime
+
+    def drops_it_first(*arguments):
+        retire(folder)
+        utime(*arguments)
+
+    monkeypatch.setattr("os.utime", drops_it_first)
+    cache.take("1-1-").close()
+    cache.trim()
+    assert not folder.exists()

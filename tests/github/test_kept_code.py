@@ -1,21 +1,28 @@
 """`GitHubSource` with a real git on both ends."""
 
+import itertools
 import os
 import random
 import shutil
 import socketserver
 import subprocess
+import sys
 import threading
+import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from bot.code.cache import CacheSlot, CodeCache, bytes_in
+from bot.code.cache import CacheSlot, CodeCache
 from bot.code.change import Change
+from bot.code.disk_space import bytes_in
+from bot.code.git_blobs import MOST_STARTS, BlobReader
 from bot.code.pattern import Pattern
 from bot.code.search import CodeSearch
 from bot.code.skipping import SkipRules
 from bot.code.source import SourceError
+from bot.code.transfer import environment_for
 from bot.concurrency import parallel_map
 from bot.github.app.auth import token_api
 from bot.github.forge import GitHubForge
@@ -199,12 +206,70 @@ def test_damage_costs_a_download_and_heals(searched, host, origin, damage):
     assert searched(origin.second) == ["new.py", *EVERYTHING] and not host.count("tarball") and len(kept()) == 1
 
 
-def test_damage_during_a_review_costs_a_download(opened, host):
+@pytest.mark.parametrize("damage", ["a bit of a pack", "a lost pack", "an empty HEAD", "a lost cache"])
+def test_damage_during_a_review_costs_a_download(opened, host, damage):
     with opened() as source:
         source.preload(source.head)
-        flip_a_byte(pack_file("pack"))
+        DAMAGES[damage]()
         assert needles_in(source) == EVERYTHING
     assert host.count("tarball") == 1 and not kept()
+
+
+def test_a_repository_that_git_cannot_open_does_not_cost_a_process_for_each_file(tmp_path, monkeypatch):
+    start = Mock(wraps=subprocess.Popen)
+    monkeypatch.setattr(subprocess, "Popen", start)
+    reader = BlobReader(tmp_path, environment_for(tmp_path, {}))
+    assert reader.read_many([f"{number:040x}" for number in range(200)]) == {}
+    assert start.call_count == MOST_STARTS
+
+
+FETCHES_THE_COMMIT = """
+import sys
+from bot.code.cache import CacheSlot
+from bot.code.mirror import Mirror
+from bot.code.source import EntryPool
+from bot.code.transfer import Remote
+from bot.settings import load_settings
+
+url, token, commit = sys.argv[1:]
+remote = Remote(url=url, token=lambda: token, ca_bundle="/", proxy="")
+Mirror(CacheSlot.on_server(load_settings(), 1, 7), remote, EntryPool()).tree(commit)
+"""
+
+
+@pytest.mark.parametrize("ending", [None, Answer(0)], ids=["its git finishes", "its git fails"])
+def test_a_process_that_is_killed_in_a_fetch_leaves_the_cache_whole(searched, host, origin, ending):
+    searched()
+    before = kept()
+    is_fetching = threading.Event()
+    was_killed = threading.Event()
+
+    def waits_for_the_kill(_received):
+        host.instead_of_a_pack = lambda _: None
+        is_fetching.set()
+        was_killed.wait(30)
+        return ending
+
+    host.instead_of_a_pack = waits_for_the_kill
+    command = [sys.executable, "-c", FETCHES_THE_COMMIT, f"{host.url}/acme/store.git", TOKEN, origin.second]
+    with subprocess.Popen(command) as other:
+        assert is_fetching.wait(30)
+        other.kill()
+    was_killed.set()
+    assert searched(origin.second) == ["new.py", *EVERYTHING]
+    assert kept() == before and not host.count("tarball")
+    assert host.count("pack") == (3 if ending else 2)  # A git that outlives its process is waited for.
+
+
+def test_a_download_that_stalls_halfway_is_given_up(searched, host, monkeypatch):
+    monkeypatch.setattr("bot.code.transfer.MOST_SILENT_SECONDS", 1)
+    monkeypatch.setattr("bot.code.transfer.MOST_FETCH_SECONDS", 40)
+    monkeypatch.setattr("bot.code.transfer.bytes_in", Mock(side_effect=itertools.count()))  # Something has come.
+    headers = {"Content-Type": "application/x-git-upload-pack-result", "Content-Length": 10**6}
+    host.instead_of_a_pack = lambda _: Answer(200, b"", headers)
+    started = time.monotonic()
+    assert searched() == EVERYTHING and host.count("tarball") == 1
+    assert time.monotonic() - started < 30
 
 
 def test_what_a_killed_fetch_left_is_cleared_away(searched, host, origin):
