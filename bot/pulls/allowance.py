@@ -5,6 +5,7 @@ The server's daily and monthly caps span many pull requests, so its journal hold
 
 from dataclasses import dataclass, replace
 
+from bot.review.caps import PULL_CAP
 from bot.review.limits import DollarLimit, Limits
 from bot.review.state import State
 from bot.settings import Settings
@@ -31,7 +32,7 @@ def allowance_of(limits: Limits, settings: Settings, *, spent_before: float, con
     `continued_usd` was spent by the review that this request continues: the two share one review's budget.
     """
     of_review = DollarLimit(limits.budget.usd - continued_usd, limits.budget.name)
-    of_pull = DollarLimit(settings.max_pr_budget_usd - spent_before, "CHECKREIN_MAX_PR_BUDGET_USD")
+    of_pull = DollarLimit(settings.max_pr_budget_usd - spent_before, PULL_CAP)
     tighter = of_pull if of_pull.usd < of_review.usd else of_review
     budget = DollarLimit(max(0, tighter.usd), tighter.name)
     return Allowance(replace(limits, budget=budget), spent_before)

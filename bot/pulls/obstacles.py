@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from bot.agent import Outcome, Result
-from bot.pulls.runtime import SERVER_CAPS
+from bot.review.caps import SERVER_CAPS
 from bot.review.limits import Limits
 from bot.review.report import Review
 

@@ -11,17 +11,16 @@ from bot.agent import Model
 from bot.masking import Masker
 from bot.pulls.lesson_book import LessonBook
 from bot.pulls.request import Request, ReviewRequest
+from bot.review.caps import DAILY_CAPS
 from bot.review.config.file import ConfigFile
 from bot.review.config.keys import Config
 from bot.review.journal import Journal
 from bot.review.limits import Limits, limits_of
 from bot.review.planning.scope import Mode
 from bot.review.reviewer import Observer
-from bot.settings import Settings, variable_of
+from bot.settings import Settings
 
 CONTINUE_AFTER = (120, 600, 1800)  # seconds until a review that an outage stopped goes on, for each try
-DAILY_CAPS = (variable_of("max_daily_budget_usd"), variable_of("max_repo_daily_budget_usd"))
-SERVER_CAPS = (*DAILY_CAPS, variable_of("max_monthly_budget_usd"))
 MOST_DAYS_WAITED = 7  # a cap that is too low for any review would otherwise be met every day for ever
 AFTER_MIDNIGHT = 60  # seconds; the clocks of a server's machines may differ a little
 

@@ -4,15 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bot.agent import Outcome
+from bot.review.caps import CAP_IS_USED_UP
 from bot.review.config.keys import Config
 from bot.settings import Settings, variable_of
-
-_CAPS = {
-    "CHECKREIN_MAX_PR_BUDGET_USD": "this pull request's budget is used up, and does not reset",
-    "CHECKREIN_MAX_DAILY_BUDGET_USD": "today's budget is used up, and resets at 00:00 UTC",
-    "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD": "this repository's budget for today is used up, and resets at 00:00 UTC",
-    "CHECKREIN_MAX_MONTHLY_BUDGET_USD": "this month's budget is used up, and resets on the 1st at 00:00 UTC",
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,7 @@ class Limits:
             case Outcome.MAX_TURNS:
                 return f"the limit of {self.turns} turns was reached; {_remedy(self.turns_name)}"
             case Outcome.BUDGET:
-                problem = _CAPS.get(reason, "too little of the budget was left")
+                problem = CAP_IS_USED_UP.get(reason, "too little of the budget was left")
                 return f"{problem}; {_remedy(reason)}"
             case Outcome.TIME:
                 return f"the limit of {self.minutes:g} minutes was reached; {_remedy('CHECKREIN_MAX_MINUTES')}"

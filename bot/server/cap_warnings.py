@@ -6,9 +6,10 @@ from datetime import UTC, date, datetime
 
 import sqlalchemy as sa
 
+from bot.review.caps import DAILY_CAP, MONTHLY_CAP, REPO_DAILY_CAP
 from bot.server.database import Database
 from bot.server.tables import calls, cap_warnings, repos
-from bot.settings import Settings, variable_of
+from bot.settings import Settings
 
 WARNING_SHARE = 0.8
 log = logging.getLogger(__name__)
@@ -48,18 +49,15 @@ def cap_uses(database: Database, settings: Settings) -> list[CapUse]:
     day = today()
     usd = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
     by_repo = database.read(sa.select(calls.c.repo_id, usd).where(calls.c.day == str(day)).group_by(calls.c.repo_id))
-    name = variable_of("max_daily_budget_usd")
     spent = sum(row.usd for row in by_repo)
-    uses = [CapUse(name=name, period="daily", since=day, limit=settings.max_daily_budget_usd, spent=spent)]
+    uses = [CapUse(name=DAILY_CAP, period="daily", since=day, limit=settings.max_daily_budget_usd, spent=spent)]
     if limit := settings.max_monthly_budget_usd:
-        name = variable_of("max_monthly_budget_usd")
         first = day.replace(day=1)
         spent = database.read_value(sa.select(usd).where(calls.c.day >= str(first)))
-        uses.append(CapUse(name=name, period="monthly", since=first, limit=limit, spent=spent))
+        uses.append(CapUse(name=MONTHLY_CAP, period="monthly", since=first, limit=limit, spent=spent))
     if limit := settings.max_repo_daily_budget_usd:
-        name = variable_of("max_repo_daily_budget_usd")
         names = {row.id: row.name for row in database.read(sa.select(repos.c.id, repos.c.name))}
-        unused = CapUse(name=name, period="daily", since=day, limit=limit, spent=0)
+        unused = CapUse(name=REPO_DAILY_CAP, period="daily", since=day, limit=limit, spent=0)
         for row in by_repo:
             uses.append(
                 replace(unused, spent=row.usd, repo_id=row.repo_id, repo=names.get(row.repo_id, "a repository"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bot.review.caps import DAILY_CAP, MONTHLY_CAP, REPO_DAILY_CAP
 from bot.server.tables import calls
 from bot.settings import Settings
 
@@ -27,10 +28,10 @@ class SharedCap:
 def shared_caps(settings: Settings, repo_id: int) -> list[SharedCap]:
     """Those that apply to this repository today. Days and months are UTC's."""
     today = datetime.now(UTC).date()
-    caps = [SharedCap("CHECKREIN_MAX_DAILY_BUDGET_USD", settings.max_daily_budget_usd, _SUMS, {"since": str(today)})]
+    caps = [SharedCap(DAILY_CAP, settings.max_daily_budget_usd, _SUMS, {"since": str(today)})]
     if limit := settings.max_repo_daily_budget_usd:
         parameters = {"since": str(today), "repo": repo_id}
-        caps.append(SharedCap("CHECKREIN_MAX_REPO_DAILY_BUDGET_USD", limit, _REPO_SUMS, parameters))
+        caps.append(SharedCap(REPO_DAILY_CAP, limit, _REPO_SUMS, parameters))
     if limit := settings.max_monthly_budget_usd:
-        caps.append(SharedCap("CHECKREIN_MAX_MONTHLY_BUDGET_USD", limit, _SUMS, {"since": str(today.replace(day=1))}))
+        caps.append(SharedCap(MONTHLY_CAP, limit, _SUMS, {"since": str(today.replace(day=1))}))
     return caps

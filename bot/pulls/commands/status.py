@@ -7,16 +7,12 @@ from bot.pulls.checklist.render import dollars
 from bot.pulls.commands.given import Given, answered
 from bot.pulls.decision import Decision
 from bot.pulls.posts import inert
+from bot.review.caps import CAP_LABELS, PULL_CAP
 from bot.review.config.file import ConfigFile
 from bot.review.config.locks import locked_keys
 from bot.review.state import State
 
 LONGEST_VALUE = 120  # characters
-_CAP_NAMES = {
-    "CHECKREIN_MAX_DAILY_BUDGET_USD": "All repositories, today (UTC)",
-    "CHECKREIN_MAX_REPO_DAILY_BUDGET_USD": "This repository, today (UTC)",
-    "CHECKREIN_MAX_MONTHLY_BUDGET_USD": "All repositories, this month (UTC)",
-}
 
 
 def status(given: Given, decision: Decision) -> Decision:
@@ -45,9 +41,9 @@ def _spending(given: Given, state: State) -> str:
     on_pull = dollars(spent_so_far(state, runtime.journal.spent_on_pull()), is_at_most=state.spent_is_at_most)
     rows = [
         ("The last review", of_review, runtime.limits_of(given.snapshot.config).budget.usd),
-        ("This pull request", on_pull, runtime.settings.max_pr_budget_usd),
+        (CAP_LABELS[PULL_CAP], on_pull, runtime.settings.max_pr_budget_usd),
     ]
-    rows += [(_CAP_NAMES.get(cap.name, cap.name), f"${cap.spent:.2f}", cap.limit) for cap in runtime.journal.caps()]
+    rows += [(CAP_LABELS.get(cap.name, cap.name), f"${cap.spent:.2f}", cap.limit) for cap in runtime.journal.caps()]
     lines = [f"| {name} | {spent} | ${limit:.2f} |" for name, spent, limit in rows]
     return "\n".join(["| Budget | Spent | Cap |", "|---|---|---|", *lines])
 
