@@ -20,6 +20,7 @@ MAX_RESULT_CHARS = 100_000
 MAX_CONCURRENT_CALLS = 8
 MAX_PROBLEMS_NAMED = 10
 TIMED_OUT = {"timed_out": True}  # The note of a call that did not end in time.
+CRASHED = {"crashed": True}  # The note of a call that raised anything but a `ToolError`.
 log = logging.getLogger(__name__)
 
 
@@ -146,7 +147,8 @@ def _run(tools: Mapping[str, Tool], call: ToolCall) -> ToolResult:
         return refusal(call, str(error))
     except Exception as error:  # A tool's bug must not end the conversation.
         log.exception("tool %s failed", call.name)
-        return refusal(call, f"The tool failed ({type(error).__name__}). Try other arguments, or go on without it.")
+        advice = f"The tool failed ({type(error).__name__}). Try other arguments, or go on without it."
+        return ToolResult(call.id, call.name, advice, is_error=True, note=CRASHED)
     return ToolResult(call.id, call.name, _result_text(output.text), note=output.note)
 
 

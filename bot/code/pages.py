@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import weakref
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -39,15 +38,14 @@ class Pages:
     A page is made once and stored in a temporary file. Where there is no room, it is made anew for each search.
     """
 
-    def __init__(self, change: Change, paths: Iterable[str]) -> None:
+    def __init__(self, change: Change, paths: Iterable[str], file: ScratchFile) -> None:
         """The source must hold these files."""
         self._change = change
         self._entries = change.trees["head"].entries
         self.paths = self._grouped(paths)  # by page
-        self.unstored = set(range(len(self.paths)))  # The pages that `store` has not been tried for.
+        self.untried = set(range(len(self.paths)))  # The pages that `store` has not been tried for.
         self._stored: dict[int, tuple[Page, Extent]] = {}  # Each page without its text, and where that is.
-        self._file = ScratchFile()
-        weakref.finalize(self, self._file.close)  # A search that took too long may still run when its review ends.
+        self._file = file
 
     def _grouped(self, paths: Iterable[str]) -> list[list[str]]:
         groups: list[list[str]] = []
@@ -62,12 +60,12 @@ class Pages:
         return groups
 
     def store(self, number: int) -> None:
-        self.unstored.discard(number)
+        self.untried.discard(number)
         if self._file.size > MOST_STORED_BYTES:
             return
         page = self._make(number)
         if len(page.paths) < len(self.paths[number]):
-            return  # The next search tries those files again.
+            return  # Some files could not be read. Unstored, the page is made anew, and so they are tried again.
         with contextlib.suppress(OSError):
             self._stored[number] = (replace(page, text=b""), self._file.append(page.text))
 

@@ -41,36 +41,32 @@ class Pattern:
             raise PatternError(text_of(problem) if isinstance(problem, bytes) else str(error)) from None
         self._sees_past_a_line = _SEES_PAST_A_LINE.search(expression) is not None
 
-    def occurs_in(self, content: bytes | memoryview) -> bool:
-        return self._compiled.search(content) is not None
-
     def files_in(self, text: bytes | memoryview, starts: Sequence[int]) -> Iterator[int]:
-        """The indexes of the files in which it occurs. One pass over many files is much quicker than a pass over each.
+        """The indexes of the files in which a line matches. One pass over many is much quicker than a pass over each.
 
         In the text, a line feed follows each file. `starts` says where each file starts, and last where the text ends.
         """
+        view = memoryview(text)
         file_count = len(starts) - 1
+
+        def content_of(index: int) -> memoryview:
+            return view[starts[index] : starts[index + 1] - 1]
+
         if self._sees_past_a_line:
-            yield from (n for n in range(file_count) if self.occurs_in(text[starts[n] : starts[n + 1] - 1]))
+            yield from (index for index in range(file_count) if self._find(content_of(index), 0) is not None)
             return
-        index = 0
-        while index < file_count and (found := self._compiled.search(text, starts[index])):
-            index = bisect.bisect_right(starts, found.start()) - 1
-            if index < file_count:
+        position = 0
+        while (offset := self._find(view, position)) is not None:
+            index = bisect.bisect_right(starts, offset) - 1
+            if _is_in_a_line(offset - starts[index], content_of(index)):
                 yield index
-            index += 1
+            position = starts[index + 1]
 
     def matches_in(self, content: bytes) -> Iterator[Match]:
         """One match for each matching line."""
         position = 0  # Where the next line to be searched starts.
         number = 1  # That line's number.
-        while position < len(content):
-            found = self._compiled.search(content, position)
-            if not found:
-                return
-            offset = found.start()
-            if offset == len(content) and content.endswith(b"\n"):
-                return  # There is no line after the last line feed.
+        while (offset := self._find(content, position)) is not None:
             line_start = content.rfind(b"\n", 0, offset) + 1
             line_end = content.find(b"\n", offset)
             if line_end == -1:
@@ -79,6 +75,21 @@ class Pattern:
             yield _match(number, content[line_start:line_end], column=offset - line_start)
             position = line_end + 1
             number += 1
+
+    def _find(self, content: bytes | memoryview, position: int) -> int | None:
+        """Where the first match from this position on starts."""
+        if position >= len(content):
+            return None
+        found = self._compiled.search(content, position)
+        if not found or not _is_in_a_line(found.start(), content):
+            return None
+        offset: int = found.start()
+        return offset
+
+
+def _is_in_a_line(offset: int, content: bytes | memoryview) -> bool:
+    """A pattern such as `^$` also matches after the last line feed and in an empty file, where there is no line."""
+    return offset < len(content) or content[-1:] not in (b"", b"\n")
 
 
 def _match(number: int, line: bytes, column: int) -> Match:

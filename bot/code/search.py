@@ -10,6 +10,7 @@ from bot.code.change import Change
 from bot.code.globs import Globs
 from bot.code.pages import Pages, searchable_text
 from bot.code.pattern import Match, Pattern
+from bot.code.scratch_file import ScratchFile
 from bot.code.source import MAX_FILE_BYTES, SourceError, lines_of, text_of
 from bot.concurrency import map_on_cores, parallel_map
 
@@ -33,11 +34,16 @@ class CodeSearch:
         self._lock = threading.Lock()
         self._pages: Pages | None = None
         self._unavailable: list[str] = []  # The files that are in no page.
+        self._file = ScratchFile()
+
+    def close(self) -> None:
+        """Deletes the pages, which can take gigabytes."""
+        self._file.close()
 
     def find_files(self, pattern: Pattern, within: Globs | None) -> SearchResult:
         pages = self._fetched_pages()
-        wanted = {number: _within(paths, within) for number, paths in enumerate(pages.paths)}
-        numbers = [number for number in wanted if wanted[number]]
+        wanted = [_within(paths, within) for paths in pages.paths]  # by page
+        numbers = [number for number, paths in enumerate(wanted) if paths]
         self._store(pages, numbers)
         deadline = time.monotonic() + MOST_SECONDS
 
@@ -80,7 +86,7 @@ class CodeSearch:
                 if time.monotonic() < deadline:
                     pages.store(number)
 
-            map_on_cores(store, [number for number in numbers if number in pages.unstored])
+            map_on_cores(store, [number for number in numbers if number in pages.untried])
 
     def _fetched_pages(self) -> Pages:
         with self._lock:
@@ -88,7 +94,7 @@ class CodeSearch:
                 files = [path for path, entry in self._entries.items() if not entry.is_submodule]
                 at_hand = self._fetch(files)
                 self._unavailable = [path for path in files if path not in at_hand]
-                self._pages = Pages(self._change, at_hand)
+                self._pages = Pages(self._change, at_hand, self._file)
             return self._pages
 
     def _fetch(self, paths: list[str]) -> set[str]:
@@ -96,6 +102,7 @@ class CodeSearch:
         change = self._change
         change.source.preload(change.head)
         small = [path for path in paths if self._entries[path].size <= MAX_FILE_BYTES]
+        # Only these are worth a request each.
         lacking = [path for path in small if not self._is_at_hand(path) and not change.is_skipped(path)]
         changed = [path for path in lacking if path in change.files]
         # Whoever makes a partial clone does not want the rest of the repository downloaded.

@@ -1,6 +1,7 @@
 """A whole review: change -> plan -> findings -> verdicts -> report."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing
 
 from bot.agent import Event, Outcome
 from bot.review import fates
@@ -49,16 +50,15 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
     state = state.replace(pre_existing=follow(state.pre_existing, plan.change))
     state, held_back = lifecycle.take_held_back(state)
 
-    reader = Reader(plan.change)
     context = plan.assignment.context
     opening = briefing(context, plan.change, plan.base_files.general_rules(reviewer.config), state)
-    finder = Finder(reviewer=reviewer, reader=reader, plan=plan, known=state.findings, briefing=opening)
-    verifier = Verifier(reviewer, reader, plan.base_files, context)
-
-    results = _find_and_verify(plan, finder, verifier)
-    earlier = verify_reports("held-back", held_back, state.findings, verifier)
-    state = recheck_open(state, plan, verifier)
-    state = recheck_fixed(state, plan, verifier)
+    with closing(Reader(plan.change)) as reader:
+        finder = Finder(reviewer=reviewer, reader=reader, plan=plan, known=state.findings, briefing=opening)
+        verifier = Verifier(reviewer, reader, plan.base_files, context)
+        results = _find_and_verify(plan, finder, verifier)
+        earlier = verify_reports("held-back", held_back, state.findings, verifier)
+        state = recheck_open(state, plan, verifier)
+        state = recheck_fixed(state, plan, verifier)
 
     before = state
     state = lifecycle.admit(state, [earlier.upheld, *(result.upheld for result in results)], plan.change)
@@ -78,7 +78,8 @@ def judge_closings(ids: Collection[str], assignment: Assignment, reviewer: Revie
     state = assignment.state
     change, base_files = assignment.read(reviewer.config)
     closed = [finding for finding in state.open_findings if finding.id in ids]
-    judged = recheck(follow(closed, change), [], Verifier(reviewer, Reader(change), base_files, assignment.context))
+    with closing(Reader(change)) as reader:
+        judged = recheck(follow(closed, change), [], Verifier(reviewer, reader, base_files, assignment.context))
     # All places stay at the last reviewed head, so that the push's own review still sees which lines it rewrote.
     pairs = zip(closed, judged, strict=True)
     return state.with_findings(after.replace(place=before.place, also=before.also) for before, after in pairs)

@@ -1,5 +1,6 @@
 import itertools
 import threading
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -24,7 +25,7 @@ def test_one_pass_over_many_files_finds_what_a_pass_over_each_does(pieces, texts
     files = [text.encode() for text in texts]
     starts = list(itertools.accumulate((len(file) + 1 for file in files), initial=0))
     found = pattern.files_in(memoryview(b"".join(file + b"\n" for file in files)), starts)
-    assert list(found) == [index for index, file in enumerate(files) if pattern.occurs_in(file)]
+    assert list(found) == [index for index, file in enumerate(files) if any(pattern.matches_in(file))]
 
 
 @pytest.fixture
@@ -51,6 +52,35 @@ def test_files_are_searched_as_they_are_shown_with_or_without_room_on_disk(searc
     assert (result.files_searched, result.not_searched) == (10, [])
     within = search.find_files(Pattern("wanted"), Globs(["crlf.py", "*.png"]))
     assert (within.matching, within.files_searched) == (["crlf.py"], 2)
+
+
+def test_a_file_matches_only_if_one_of_its_lines_does(change_of):
+    files = {"blank.py": "a\n\nb\n", "dense.py": "a\nb\n", "empty.py": "", "image.png": b"\0\1\2"}
+    search = CodeSearch(change_of(files, {"dense.py": "a\nc\n"}))
+    assert search.find_files(Pattern("^$"), None).matching == ["blank.py"]
+    assert search.find_files(Pattern(".*"), None).matching == ["blank.py", "dense.py"]
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_memory_does_not_grow_with_the_text_that_is_searched(change_of, monkeypatch, has_room):
+    monkeypatch.setattr("bot.code.scratch_file.is_nearly_full", lambda _: not has_room)
+    monkeypatch.setattr("bot.code.pages.PAGE_BYTES", 200_000)
+    files = {f"m{number}.py": "filler\n" * 14_000 + f"needle = {number}\n" for number in range(200)}  # 20 MB
+    search = CodeSearch(change_of(files, modules(1, lines=1)))
+    tracemalloc.start()
+    try:
+        results = parallel_map(lambda word: search.find_files(Pattern(word), None), ["needle", "filler"] * 4)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [len(result.matching) for result in results] == [200] * 8 and peak < 6_000_000
+
+
+def test_a_search_that_outlives_its_review_stores_nothing_more(search, monkeypatch):
+    search.find_files(Pattern("wanted"), Globs(["bom.py"]))
+    search.close()
+    monkeypatch.setattr("tempfile.TemporaryFile", None)
+    assert search.find_files(Pattern("wanted"), None).files_searched == 10
 
 
 def test_what_a_search_has_no_time_for_counts_as_not_searched(search, monkeypatch):

@@ -1,8 +1,11 @@
 import gzip
 import tarfile
+import tempfile
+from unittest.mock import Mock
 
 import pytest
 
+from bot.code.source import SourceError
 from tests.fakes.claude import Say
 from tests.fakes.scripts import (
     BROKEN,
@@ -82,3 +85,19 @@ def test_the_pull_request_is_told_of_a_search_that_took_too_long(run, pr, claude
     claude.script = finder_does(Say(calls=[("search", {"pattern": "place"})]))
     run(pr.opened())
     assert "A search of the repository took too long" in pr.checklist
+
+
+def test_the_pull_request_is_told_of_a_search_that_failed(run, pr, claude, monkeypatch):
+    monkeypatch.setattr("bot.code.search.CodeSearch.find_lines", Mock(side_effect=SourceError("GitHub is down")))
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "place"})]))
+    run(pr.opened())
+    assert "A search of the repository failed" in pr.checklist
+
+
+def test_the_text_that_was_searched_is_deleted_when_the_review_ends(run, pr, claude, monkeypatch):
+    files = []
+    make_file = tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: files.append(make_file()) or files[-1])
+    claude.script = finder_does(Say(calls=[("search", {"pattern": "place"})]))
+    run(pr.opened())
+    assert [file.closed for file in files] == [True, True]  # The archive's files, and the pages.

@@ -1,11 +1,12 @@
 """Answers to people: to a question about the change, and to an objection to a finding."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from bot.agent import Result
 from bot.code.change import Change
-from bot.code.diff import show
+from bot.code.diff import show, total_size
 from bot.code.source import Side
 from bot.review.assignment import Assignment
 from bot.review.context import Passage
@@ -43,8 +44,9 @@ def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer, *,
         briefing(assignment.context, change, rules, assignment.state),
         render("question", question=question, spot=spot, diffs=diffs, cut=len(diffs) < len(change.reviewable)),
     ]
-    tools = Reader(change).tools(config.allowed_tools)
-    return reviewer.converse(Conversation(name=name, role="ask", task=task, tools=tools))
+    with closing(Reader(change)) as reader:
+        tools = reader.tools(config.allowed_tools)
+        return reviewer.converse(Conversation(name=name, role="ask", task=task, tools=tools))
 
 
 def _diffs_for(question: str, change: Change) -> dict[str, str]:
@@ -52,7 +54,7 @@ def _diffs_for(question: str, change: Change) -> dict[str, str]:
     diffs = {}
     room = LARGEST_DIFF
     for file in sorted(change.reviewable, key=lambda file: file.path.rpartition("/")[2] not in question):
-        size = sum(hunk.size for hunk in file.hunks)
+        size = total_size(file.hunks)
         if size <= room:
             diffs[file.path] = show(file.hunks)
             room -= size
@@ -63,10 +65,11 @@ def weigh(name: str, objection: Claim, assignment: Assignment, reviewer: Reviewe
     """Has the verifier judge a finding again, with what someone said against it."""
     change, base_files = assignment.read(reviewer.config)
     (finding,) = follow([objection.finding], change)
-    verifier = Verifier(reviewer, Reader(change), base_files, assignment.context)
-    # "Fixed, thanks" must not withdraw it: only a fixed finding opens again when its fix is reverted.
-    fix = _look_for_fix(f"{name}-recheck", finding, change, verifier)
-    return fix or verifier.check(name, [Claim(objection.id, finding, objection.objection)])
+    with closing(Reader(change)) as reader:
+        verifier = Verifier(reviewer, reader, base_files, assignment.context)
+        # "Fixed, thanks" must not withdraw it: only a fixed finding opens again when its fix is reverted.
+        fix = _look_for_fix(f"{name}-recheck", finding, change, verifier)
+        return fix or verifier.check(name, [Claim(objection.id, finding, objection.objection)])
 
 
 def _look_for_fix(name: str, finding: Finding, change: Change, verifier: Verifier) -> Rulings | None:

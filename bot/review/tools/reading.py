@@ -57,13 +57,6 @@ class OpenFile(NamedTuple):
     path: str  # As the change knows it.
     entry: Entry
     lines: list[str]
-    is_verbatim: bool  # The lines are the stored ones, with no byte-order mark or notebook's JSON taken out.
-
-
-class QuotableFile(NamedTuple):
-    path: str
-    entry: Entry
-    lines: list[str]
     is_verbatim: bool  # These are all of its lines, exactly as they are stored. A one-click suggestion needs that.
 
 
@@ -73,6 +66,9 @@ class Reader:
     def __init__(self, change: Change) -> None:
         self.change = change
         self._search = SearchTool(change)
+
+    def close(self) -> None:
+        self._search.close()
 
     def tools(self, allowed: Sequence[str]) -> list[Tool]:
         tools = [
@@ -131,18 +127,17 @@ class Reader:
             raise ToolError(f"{path} is a binary file of {len(content)} bytes.")
         return OpenFile(path, entry, lines_of(shown_text(path, content)), is_shown_verbatim(path, content))
 
-    def quotable(self, path: str, side: Side) -> QuotableFile:
+    def quotable(self, path: str, side: Side) -> OpenFile:
         """As `open`, but if the file cannot be had, its diff stands in for it."""
         try:
-            file = self.open(path, side)
+            return self.open(path, side)
         except ToolError:
             path = self.known_as(path, side)
             lines = self._lines_from_diff(path, side)
             if not lines:
                 raise
             entry = self.change.entry(path, side) or Entry(NO_OBJECT)
-            return QuotableFile(path, entry, lines, is_verbatim=False)
-        return QuotableFile(file.path, file.entry, file.lines, is_verbatim=file.is_verbatim)
+            return OpenFile(path, entry, lines, is_verbatim=False)
 
     def _lines_from_diff(self, path: str, side: Side) -> list[str]:
         if path not in self.change.files:

@@ -30,6 +30,9 @@ class SearchTool:
         self._locks = LockPerKey()
         self._results: dict[tuple[str, str | None], SearchResult] = {}  # By expression and glob.
 
+    def close(self) -> None:
+        self._code.close()
+
     def search(self, expression: str, glob: str | None, context: int = 0) -> ToolOutput:
         within = globs_of(glob)
         try:
@@ -52,25 +55,18 @@ class SearchTool:
         is_only_file = len(result.matching) == 1
         room_for_one = room if is_only_file else int(room * SHARE_OF_ONE_FILE)
         most_matches = max(1, room_for_one // (min(context, MOST_CONTEXT_BEFORE) + 1 + context))
+        advice = "Narrow the pattern" if is_only_file else "Search this file alone"
         rows = []
         shown = []
         for index, path in enumerate(result.matching):
             if room <= 0:
-                rest = result.matching[index:]
-                examples = ", ".join(rest[:10])
-                more = "1 more file matches" if len(rest) == 1 else f"{len(rest)} more files match"
-                rows.append(f"[{more}, such as {examples}. Narrow the pattern or glob.]")
+                rows.append(_row_for_more_files(result.matching[index:]))
                 break
             # One match more than fits tells whether the file has more.
             found = list(itertools.islice(self._code.find_lines(pattern, path), most_matches + 1))
             texts = self._texts_of(found[:most_matches], path, context)
-            rows.append(path)
-            for first, last in as_ranges(texts):
-                if context and first > min(texts):
-                    rows.append("@@")
-                rows += [f"{number}|{texts[number]}" for number in range(first, last + 1)]
+            rows += [path, *_numbered(texts, context)]
             if len(found) > most_matches:
-                advice = "Narrow the pattern" if is_only_file else "Search this file alone"
                 rows.append(f"[More matches from line {found[-1].line} on. {advice}, or read it.]")
             shown.append(seen(path, "head", texts))
             room -= len(texts)
@@ -101,6 +97,21 @@ class SearchTool:
         if self._change.trees["head"].truncated:
             caveats.append("[The repository is too large to list whole, so more files were not searched.]")
         return caveats
+
+
+def _row_for_more_files(paths: Sequence[str]) -> str:
+    more = "1 more file matches" if len(paths) == 1 else f"{len(paths)} more files match"
+    return f"[{more}, such as {', '.join(paths[:10])}. Narrow the pattern or glob.]"
+
+
+def _numbered(texts: dict[int, str], context: int) -> list[str]:
+    """With a context, `@@` stands wherever lines are left out."""
+    rows: list[str] = []
+    for first, last in as_ranges(texts):
+        if context and rows:
+            rows.append("@@")
+        rows += [f"{number}|{texts[number]}" for number in range(first, last + 1)]
+    return rows
 
 
 def _text_of(match: Match) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bot.agent import ToolResult
-from bot.agent.tools import TIMED_OUT
+from bot.agent.tools import CRASHED, TIMED_OUT
 from bot.code.binary import is_known_binary_format
 from bot.code.change import Change
 from bot.code.source import MAX_FILE_MB
@@ -28,16 +28,20 @@ def note_on(not_searched: Sequence[str], change: Change) -> dict[str, Any]:
 
 
 class Unsearched:
+    """Gathers the notes of all of a review's searches."""
+
     def __init__(self) -> None:
         self._paths: set[str] = set()
-        self._counts = {0}  # of each search's files, named or not
-        self._has_timed_out = False
+        self._counts = {0}  # How many files each search left out. Its note may name only some.
+        self._mishaps: set[str] = set()  # What befell the searches that gave no result.
 
     def add(self, result: ToolResult) -> None:
         if result.name != "search" or not result.note:
             return
         if result.note == TIMED_OUT:
-            self._has_timed_out = True
+            self._mishaps.add("took too long")
+        elif result.note == CRASHED:
+            self._mishaps.add("failed")
         elif left_out := result.note.get("not_searched"):
             self._paths.update(left_out["paths"])
             self._counts.add(left_out["count"])
@@ -45,14 +49,17 @@ class Unsearched:
     def sentences(self) -> list[str]:
         sentences = []
         if self._paths:
-            files = counted(max(len(self._paths), *self._counts), "file")
-            at_least = "at least " if max(self._counts) > MOST_PATHS_IN_NOTE else ""
-            examples = ", ".join(f"`{path[-LONGEST_PATH:]}`" for path in sorted(self._paths)[:MOST_PATHS_NAMED])
-            such_as = ", such as" if len(self._paths) > MOST_PATHS_NAMED else ":"
-            sentences.append(
-                f"Searches left out {at_least}{files}{such_as} {examples}. "
-                f"A file is not searched if it is larger than {MAX_FILE_MB} MB, or cannot be read in time."
-            )
-        if self._has_timed_out:
-            sentences.append("A search of the repository took too long, so the model went on without its result.")
+            sentences.append(self._on_files())
+        for mishap in sorted(self._mishaps):
+            sentences.append(f"A search of the repository {mishap}, so the model went on without its result.")
         return sentences
+
+    def _on_files(self) -> str:
+        files = counted(max(len(self._paths), *self._counts), "file")
+        at_least = "at least " if max(self._counts) > MOST_PATHS_IN_NOTE else ""
+        examples = ", ".join(f"`{path[-LONGEST_PATH:]}`" for path in sorted(self._paths)[:MOST_PATHS_NAMED])
+        such_as = ", such as" if len(self._paths) > MOST_PATHS_NAMED else ":"
+        return (
+            f"Searches left out {at_least}{files}{such_as} {examples}. "
+            f"A file is not searched if it is larger than {MAX_FILE_MB} MB, or cannot be read in time."
+        )
