@@ -113,22 +113,21 @@ def conclusion(status: Status, state: State, head: str, policy: Policy) -> Concl
 
     So with `fail_on`, only a complete or accepted review with no blocking finding gets one of them.
     """
-    is_accepted = state.accepted_head == head
-    if status == "superseded" or (status == "stopped" and not is_accepted):
+    if status == "superseded":
         return "cancelled"
-    if status == "skipped" and not is_accepted:
+    if state.accepted_head == head:
+        return _conclusion_when_accepted(status, state, policy)
+    if status == "stopped":
+        return "cancelled"
+    if status == "skipped":
         return "action_required" if policy.may_have_gate else "skipped"
     if blocking(state, policy):
         return "failure"
-    if status == "complete" and not state.open_findings and not policy.gate_is_unknown:
-        return "success"
-    if is_accepted:
-        return "neutral"
     if policy.gate_is_unknown:
         return "action_required"
-    if policy.has_gate and status != "complete":
-        return "failure"
-    return "neutral"
+    if status != "complete":
+        return "failure" if policy.has_gate else "neutral"
+    return "neutral" if state.open_findings else "success"
 
 
 def conclusion_when_exempt(state: State, head: str, policy: Policy) -> Conclusion:
@@ -136,10 +135,19 @@ def conclusion_when_exempt(state: State, head: str, policy: Policy) -> Conclusio
 
     It passes, unless a finding from before still blocks, or a config that cannot be read may take the exemption away.
     """
-    is_blocked = bool(blocking(state, policy))
-    if state.accepted_head == head and (is_blocked or policy.gate_is_unknown):
-        return conclusion("skipped", state, head, policy)
-    return "action_required" if is_blocked or policy.gate_is_unknown else "skipped"
+    if not blocking(state, policy) and not policy.gate_is_unknown:
+        return "skipped"
+    if state.accepted_head == head:
+        return _conclusion_when_accepted("skipped", state, policy)
+    return "action_required"
+
+
+def _conclusion_when_accepted(status: Status, state: State, policy: Policy) -> Conclusion:
+    """An acceptance excuses a missing review and an unknown gate, but no blocking finding."""
+    if blocking(state, policy):
+        return "failure"
+    needs_no_excuse = status == "complete" and not policy.gate_is_unknown
+    return "success" if needs_no_excuse and not state.open_findings else "neutral"
 
 
 # Exit codes

@@ -69,7 +69,7 @@ def _around_the_items(state: State, view: View, room: int) -> tuple[list[Section
 def headline(state: State) -> str:
     """A review that is not complete leads with that, and never speaks of "no open findings"."""
     run = state.run
-    if run and run.status not in ("complete", "skipped"):
+    if run and not gate.is_whole(run.status):
         return ", ".join([f"review {run.status}", *_count_if_any(state)])
     if run and not run.files:
         return ", ".join(["nothing to review", *_count_if_any(state)])
