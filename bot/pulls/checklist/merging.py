@@ -2,7 +2,7 @@
 
 from bot.pulls.allowance import add_spending_of_others
 from bot.pulls.checklist.reading import Saved
-from bot.pulls.commands.waiting import MOST_REMEMBERED
+from bot.pulls.commands.waiting import with_done_of
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
 from bot.review.state import State
@@ -27,9 +27,7 @@ def merge(ours: State, before: State, now: Saved) -> State:
         for field in _SET_BY_COMMANDS
         if getattr(now.state, field) != getattr(before, field)
     }
-    other_commands = list(dict.fromkeys([*now.state.other_commands, *ours.other_commands]))[-MOST_REMEMBERED:]
-    last_command = max(ours.last_command, now.state.last_command)
-    merged = merged.replace(last_command=last_command, other_commands=other_commands, **changed)
+    merged = with_done_of(merged, now.state).replace(**changed)
     return add_spending_of_others(merged, before, now.state)
 
 

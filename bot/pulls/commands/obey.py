@@ -11,7 +11,7 @@ from bot.pulls.commands.help import HELP
 from bot.pulls.commands.parse import FOR_A_FOCUS, commands_in
 from bot.pulls.commands.status import status
 from bot.pulls.commands.teach import forget, remember
-from bot.pulls.commands.waiting import mark_as_done, waiting_comments
+from bot.pulls.commands.waiting import is_replayed, mark_as_done, waiting_comments
 from bot.pulls.decision import Answer, Decision, Question
 from bot.pulls.permissions import MOST_BOT_COMMANDS, NOT_BY_THE_AUTHOR, has_talked_too_long
 from bot.pulls.pull import Comment
@@ -28,34 +28,30 @@ TOO_MANY_FROM_BOTS = (
 
 def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -> Decision:
     """The decision that the waiting commands come to, in the order in which they were written."""
-    pull = snapshot.pull
     decision = Decision(state)
-    for comment in waiting_comments(request, pull, state, runtime):
+    for comment in waiting_comments(request, snapshot.pull, state, runtime):
         decision = replace(decision, state=mark_as_done(decision.state, comment))
         if not snapshot.may_command(comment.author):
             decision = replace(decision, obstacle=obstacles.NO_WRITE_ACCESS)
-            continue
-        if has_talked_too_long(comment, pull):
-            decision = replace(decision, answers=[*decision.answers, Answer("bots", TOO_MANY_FROM_BOTS)])
-            decision = replace(decision, obstacle=obstacles.refusal_of(TOO_MANY_FROM_BOTS))
-            continue
-        decision = replace(decision, obeyed=[*decision.obeyed, comment])
-        for index, command in enumerate(commands_in(comment.body, pull.our_name)):
-            key = f"{comment.key}.{index}"
-            given = Given(command=command, comment=comment, key=key, snapshot=snapshot, runtime=runtime)
-            decision = _EFFECTS[command.verb](given, decision)
-        if runtime.catches_up and comment != request.comment and _had_its_turn(comment, snapshot):
-            # What it set holds again, but it starts and stops nothing.
-            decision = replace(decision, review=None, is_resumed=False, stopped_at=None)
+        elif has_talked_too_long(comment, snapshot.pull):
+            answers = [*decision.answers, Answer("bots", TOO_MANY_FROM_BOTS)]
+            decision = replace(decision, answers=answers, obstacle=obstacles.refusal_of(TOO_MANY_FROM_BOTS))
+        else:
+            decision = _obey_comment(comment, decision, snapshot, runtime)
+            if runtime.catches_up and comment != request.comment and is_replayed(comment, snapshot.pull, state):
+                # An old pause or dismissal holds again, but an old command starts and stops no review.
+                decision = replace(decision, review=None, is_resumed=False, stopped_at=None)
     return decision
 
 
-def _had_its_turn(comment: Comment, snapshot: Snapshot) -> bool:
-    """With the checklist deleted, old commands come round again. A later review shows that they were obeyed."""
-    if snapshot.saved.state.run:
-        return False
-    pull = snapshot.pull
-    return any(pull.is_ours(review) and comment.created_at < review.created_at for review in pull.reviews)
+def _obey_comment(comment: Comment, decision: Decision, snapshot: Snapshot, runtime: Runtime) -> Decision:
+    decision = replace(decision, obeyed=[*decision.obeyed, comment])
+    for index, command in enumerate(commands_in(comment.body, snapshot.pull.our_name)):
+        given = Given(
+            command=command, comment=comment, key=f"{comment.key}.{index}", snapshot=snapshot, runtime=runtime
+        )
+        decision = _EFFECTS[command.verb](given, decision)
+    return decision
 
 
 def _review(given: Given, decision: Decision) -> Decision:

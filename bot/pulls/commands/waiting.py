@@ -11,7 +11,7 @@ MOST_REMEMBERED = 60  # inline comments and reviews
 
 
 def waiting_comments(request: Request, pull: Pull, state: State, runtime: Runtime) -> list[Comment]:
-    """The request's own comment. Where events can be dropped, also every other that has not had its turn."""
+    """The request's own comment. Where events can be dropped, also every other that is not yet done."""
     own = [request.comment] if request.comment and commands_in(request.comment.body, pull.our_name) else []
     if runtime.catches_up:
         own = [post for post in own if runtime.is_retry or not _is_done(post, pull, state)]
@@ -35,8 +35,29 @@ def mark_as_done(state: State, comment: Comment) -> State:
     """A review's ids are given while it is a draft, so only the conversation's tell what came first."""
     if comment.kind == "conversation":
         return state.replace(last_command=max(state.last_command, comment.id))
-    keys = dict.fromkeys([*state.other_commands, comment.key])
-    return state.replace(other_commands=list(keys)[-MOST_REMEMBERED:])
+    return state.replace(other_commands=_newest([*state.other_commands, comment.key]))
+
+
+def with_done_of(ours: State, theirs: State) -> State:
+    """Marks as done in `ours` whatever is done in either."""
+    return ours.replace(
+        last_command=max(ours.last_command, theirs.last_command),
+        other_commands=_newest([*theirs.other_commands, *ours.other_commands]),
+    )
+
+
+def _newest(keys: list[str]) -> list[str]:
+    return list(dict.fromkeys(keys))[-MOST_REMEMBERED:]
+
+
+def is_replayed(comment: Comment, pull: Pull, state: State) -> bool:
+    """Whether it was obeyed before, and waits again only because the checklist that knew this was lost.
+
+    The sign of a lost checklist is that we posted a review after the comment, and yet the state knows of no run.
+    """
+    if state.run:
+        return False
+    return any(pull.is_ours(review) and comment.created_at < review.created_at for review in pull.reviews)
 
 
 def _is_done(comment: Comment, pull: Pull, state: State) -> bool:
