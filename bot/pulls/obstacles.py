@@ -21,12 +21,13 @@ ObstacleKind = Literal[
 THEN_RETRY = "Then run `checkrein retry`, or comment `/review`."
 NOTHING_TO_DO = "None is needed, unless this lasts. `checkrein doctor` checks the connections."
 RUN_THE_DOCTOR = "Run `checkrein doctor`, and mend what it names."
+_RAISE_IT = "Raise that limit, if it is too low."
 _REMEDIES = {
     Outcome.FAILED: RUN_THE_DOCTOR,
     Outcome.UNAVAILABLE: "Wait until the model's provider answers again.",
-    Outcome.BUDGET: "Raise that limit, if it is too low.",
-    Outcome.MAX_TURNS: "Raise that limit, if it is too low.",
-    Outcome.TIME: "Raise that limit, if it is too low.",
+    Outcome.BUDGET: _RAISE_IT,
+    Outcome.MAX_TURNS: _RAISE_IT,
+    Outcome.TIME: _RAISE_IT,
 }
 
 

@@ -6,7 +6,7 @@ from bot.pulls import gate
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.forge import Forge
 from bot.pulls.policy import Policy
-from bot.pulls.pull import Comment, Pull
+from bot.pulls.pull import Comment, Pull, is_bot, without_bot_suffix
 from bot.review.config.keys import Config
 from bot.review.findings import lifecycle
 from bot.review.findings.finding import Finding
@@ -28,7 +28,7 @@ class Maintainers:
         """Raises `ForgeError`."""
         if not login:
             return False
-        if login.endswith("[bot]"):
+        if is_bot(login):
             return is_listed(login, self._trusted_bots)
         if login not in self._known:
             self._known[login] = self._forge.can_write(login)
@@ -39,7 +39,7 @@ def is_listed(login: str | None, names: Sequence[str]) -> bool:
     """People leave out a bot's suffix, and put an @ in front."""
     account = (login or "").lower()
     listed = {name.lower().removeprefix("@") for name in names}
-    return account in listed or account.removesuffix("[bot]") in listed
+    return account in listed or without_bot_suffix(account) in listed
 
 
 def may_command(login: str | None, maintainers: Maintainers) -> bool:
@@ -74,8 +74,7 @@ def without_authors_dismissals(state: State, pull: Pull, policy: Policy) -> Stat
 
 def may_object(login: str | None, pull: Pull, config: Config, maintainers: Maintainers) -> bool:
     """Whether this person's reply in a finding's thread is answered, which costs money."""
-    is_by_a_person = not (login or "").endswith("[bot]")
-    if config.outside_contributors and login == pull.author and is_by_a_person:
+    if config.outside_contributors and login == pull.author and not is_bot(login or ""):
         return True
     return login in maintainers
 

@@ -9,10 +9,19 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from bot.code.source import Side
 
 ANY_MARKER = "<!-- checkrein:"  # each of our posts starts with a hidden marker
+_BOT_SUFFIX = "[bot]"
 
 Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", ""))]  # PostgreSQL cannot store a NUL
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 Moment = Annotated[datetime, AwareDatetime]
+
+
+def is_bot(login: str) -> bool:
+    return login.endswith(_BOT_SUFFIX)
+
+
+def without_bot_suffix(login: str) -> str:
+    return login.removesuffix(_BOT_SUFFIX)
 
 
 class Comment(BaseModel):
@@ -35,7 +44,7 @@ class Comment(BaseModel):
 
     @property
     def is_by_bot(self) -> bool:
-        return not self.author or self.author.endswith("[bot]")
+        return not self.author or is_bot(self.author)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +110,7 @@ class Pull:
     @property
     def our_name(self) -> str:
         """By which people can mention us. Under a personal token there is none: they would mean that person."""
-        return self.viewer.removesuffix("[bot]") if self.viewer.endswith("[bot]") else ""
+        return without_bot_suffix(self.viewer) if is_bot(self.viewer) else ""
 
     def thread_of(self, comment: Comment) -> Thread | None:
         return next((thread for thread in self.threads if thread.comments[0].id == comment.thread_start), None)
@@ -111,6 +120,6 @@ class Pull:
 
     def is_resolved_by_us(self, thread: Thread) -> bool:
         """Under a personal token nobody can tell, so it counts as that person's doing."""
-        if not thread.is_resolved or not self.viewer.endswith("[bot]"):
+        if not thread.is_resolved or not is_bot(self.viewer):
             return False
-        return thread.resolver in (self.viewer, self.viewer.removesuffix("[bot]"))
+        return thread.resolver in (self.viewer, without_bot_suffix(self.viewer))

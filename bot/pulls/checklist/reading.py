@@ -27,8 +27,9 @@ def read_saved(pull: Pull, may_close: MayClose) -> Saved:
     """Raises `NewerState`."""
     checklist = _checklist_of(pull)
     stored = unpack(checklist.body.lstrip()) if checklist else None
+    is_intact = stored is not None
     state = _with_announced_findings(forfeit_hold(stored or State()), pull)
-    if not stored:
+    if not is_intact:
         state = _with_restored_statuses(state, pull, checklist, may_close)
     if checklist:
         boxes = changed_boxes(state, ticks(checklist.body))
@@ -37,8 +38,8 @@ def read_saved(pull: Pull, may_close: MayClose) -> Saved:
     for id_, thread in threads_by_finding(pull).items():
         finding = state.finding(id_)
         if finding and thread.is_resolved != finding.thread_resolved:
-            state = state.with_finding(_after_thread(finding, thread, pull, may_close, was_rebuilt=not stored))
-    return Saved(lifecycle.settle_closings(state, pull.head), pull.head, checklist, is_intact=stored is not None)
+            state = state.with_finding(_after_thread(finding, thread, pull, may_close, is_intact=is_intact))
+    return Saved(lifecycle.settle_closings(state, pull.head), pull.head, checklist, is_intact=is_intact)
 
 
 def with_edit_of_event(saved: Saved, edit: BoxEdit | None, editor: str, may_close: MayClose) -> State:
@@ -63,7 +64,7 @@ def _checklist_of(pull: Pull) -> Comment | None:
     return max(candidates, key=lambda comment: (comment.author == pull.viewer, comment.id), default=None)
 
 
-def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayClose, *, was_rebuilt: bool) -> Finding:
+def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayClose, *, is_intact: bool) -> Finding:
     """The thread was resolved, or opened again, since the state was stored."""
     finding = finding.replace(thread_resolved=thread.is_resolved)
     if not thread.is_resolved:
@@ -71,7 +72,7 @@ def _after_thread(finding: Finding, thread: Thread, pull: Pull, may_close: MayCl
     if finding.status != "open":
         return finding
     if pull.is_resolved_by_us(thread):
-        return lifecycle.restore(finding, "fixed") if was_rebuilt else finding
+        return finding if is_intact else lifecycle.restore(finding, "fixed")
     if not may_close(thread.resolver, finding):
         return finding
     closing = Closing(by=thread.resolver, through="thread", survived_rewrite_at=finding.survived_rewrite_at)

@@ -16,6 +16,7 @@ from bot.review.state import State
 SECTION_BYTES = 4_000
 LONGEST_EVIDENCE = 160  # characters, in an item
 MOST_IDS_NAMED = 5
+PAUSED = "Automatic reviews are paused until `/review resume`."
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ def _notices(state: State) -> list[str]:
     if state.run and state.run.focus:
         notices.append(f"This review had a focus: {state.run.focus}")
     if state.paused:
-        notices.append("Automatic reviews are paused until `/review resume`.")
+        notices.append(PAUSED)
     if state.run and state.accepted_head == state.run.head:
         notices.append(state.acceptance)
     return [f"> {inert.inline(notice)}" for notice in notices]

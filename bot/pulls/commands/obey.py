@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bot.pulls import gate, obstacles
 from bot.pulls.checklist.markers import finding_id_of
+from bot.pulls.checklist.render import PAUSED
 from bot.pulls.commands.dismiss import dismiss
 from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.help import HELP
@@ -97,8 +98,7 @@ def _accept(given: Given, decision: Decision) -> Decision:
     if not given.reason:
         return refused(given, decision, f"Give a reason, as in `/review accept I read it myself`. {FOR_A_FOCUS}")
     if not snapshot.may_accept(given.comment.author):
-        refusal = f"Not accepted. {NOT_BY_THE_AUTHOR}"
-        return refused(given, decision, f"{refusal} {FOR_A_FOCUS}")
+        return refused(given, decision, f"Not accepted. {NOT_BY_THE_AUTHOR} {FOR_A_FOCUS}")
     if not snapshot.checks.existed_at(given.comment.created_at):  # or a push could inherit trust meant for another
         refusal = f"Not accepted: {commit} had no check run yet when you wrote this. Look at it, and accept again."
         return refused(given, decision, f"{refusal} {FOR_A_FOCUS}")
@@ -118,7 +118,7 @@ def _stop(given: Given, decision: Decision) -> Decision:
 
 
 def _pause(given: Given, decision: Decision) -> Decision:
-    return _confirmed(given, decision.with_state(paused=True), "Automatic reviews are paused until `/review resume`.")
+    return _confirmed(given, decision.with_state(paused=True), PAUSED)
 
 
 def _resume(given: Given, decision: Decision) -> Decision:

@@ -58,8 +58,9 @@ def renewed_report(latest: CheckRun, state: State, snapshot: Snapshot, view: Vie
     run = state.run_at(snapshot.head)
     was_skipped = _was_skipped(latest, state)
     if run and not was_skipped:
-        could_record_nothing = 0 < run.last_check_run < latest.id  # it is a later try's, which has failed
-        status = gate.status_without_review(Ending.FAILED) if could_record_nothing else run.status
+        # A check run that is newer than the recorded run belongs to a review that failed before it could record one.
+        is_newer = 0 < run.last_check_run < latest.id
+        status = gate.status_without_review(Ending.FAILED) if is_newer else run.status
         return review_report(status, state, snapshot, view)
     if state.accepted_head == snapshot.head:
         status = gate.status_without_review(Ending.SKIPPED if was_skipped else Ending.FAILED)

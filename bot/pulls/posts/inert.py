@@ -37,18 +37,18 @@ def inline(text: str, limit: int = 10_000) -> str:
 
 def label(text: str) -> str:
     """Escaped text, fit for the inside of a link."""
-    unlinked = _LINKED.sub(BREAK, _plain(text))
+    unlinked = _LINKED.sub(BREAK, _on_one_line(text))
     return _MARKUP.sub(r"\\\g<0>", unlinked)
 
 
 def plain(text: str) -> str:
     """Prose on one line, fit for a code block, in which it can pose as no marker and no item."""
-    return _plain(one_line(text, 10_000)).replace("<!--", f"<!{BREAK}--")
+    return _without_markers(_on_one_line(one_line(text, 10_000)))
 
 
 def code(text: str) -> str:
     """A code span that nothing in the text can end."""
-    text = _plain(text).replace("<!--", f"<!{BREAK}--")
+    text = _without_markers(_on_one_line(text))
     text = _with_short_ticks(text).strip() or " "
     ticks = "`" * (_longest_ticks(text) + 1)
     if text.startswith("`") or text.endswith("`"):
@@ -79,9 +79,13 @@ def _prose(text: str) -> str:
     return _REFERENCE.sub(BREAK, label(text))
 
 
-def _plain(text: str) -> str:
+def _on_one_line(text: str) -> str:
     """The text on one line. The checklist sets off a finding's id with a middle dot, so others get a look-alike."""
     return printable(text).replace("\n", "\\n").replace("·", "∙")
+
+
+def _without_markers(text: str) -> str:
+    return text.replace("<!--", f"<!{BREAK}--")
 
 
 def _with_short_ticks(text: str) -> str:
