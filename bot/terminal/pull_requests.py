@@ -14,7 +14,7 @@ from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import Request
 from bot.pulls.runtime import TerminalRuntime
 from bot.pulls.snapshot import read_snapshot
-from bot.pulls.work.background import context_of
+from bot.pulls.work.context import context_of
 from bot.review.assignment import Assignment
 from bot.settings import Settings
 from bot.terminal.reviews import not_reviewed, review

@@ -11,7 +11,7 @@ from bot.pulls.forge import Forge
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
-from bot.pulls.work.background import context_of
+from bot.pulls.work.context import context_of
 from bot.pulls.work.watch import Watch
 from bot.review.context import Context
 from bot.review.lessons import Lesson, nearest

@@ -1,4 +1,4 @@
-"""Gathers what a colleague would have read before the diff."""
+"""Gathers a review's context: what a colleague would have read before the diff."""
 
 import logging
 import re
@@ -52,7 +52,7 @@ def _if_possible(read: Callable[[], list[Item]]) -> list[Item]:
     try:
         return read()
     except ForgeError as error:
-        log.info("going on without some of the background: %s", error)
+        log.info("going on without some of the context: %s", error)
         return []
 
 
