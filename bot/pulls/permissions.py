@@ -59,7 +59,7 @@ def may_close(login: str | None, finding: Finding, *, pull: Pull, policy: Policy
 
 def may_lift_a_block(login: str | None, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
     """By closing a blocking finding, or by accepting a commit without a complete review."""
-    if login == pull.author and (policy.gate_is_unknown_above or not policy.config.author_can_dismiss):
+    if login == pull.author and not policy.author_may_lift_a_block:
         return False
     return login in maintainers
 

@@ -28,6 +28,11 @@ class Policy:
         return config.fail_on is not None or any(entry.fail_on for entry in config.path_instructions)
 
     @property
+    def author_may_lift_a_block(self) -> bool:
+        """A config above the repository that cannot be read may have meant to forbid it."""
+        return self.config.author_can_dismiss and not self.gate_is_unknown_above
+
+    @property
     def may_have_gate(self) -> bool:
         return self.has_gate or self.gate_is_unknown
 

@@ -109,6 +109,10 @@ def test_a_policy_with_a_mistake_never_opens_the_gate(under, policy):
     assert mends_its_own.verdict[1] == exempt.verdict[1] == "action_required" and POLICY in mends_its_own.checklist
 
 
+def test_under_a_policy_with_a_mistake_the_checklist_does_not_invite_the_author_to_dismiss(under):
+    assert "Or a maintainer other than the author can tick" in under("fail_on: [", "fail_on: high").checklist
+
+
 @pytest.mark.parametrize(
     ("own", "expected"),
     [

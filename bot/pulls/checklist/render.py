@@ -97,7 +97,7 @@ def _ways_out(state: State, view: View) -> list[str]:
     """Whatever keeps the check red, and what to do about it."""
     run = state.run
     policy = view.policy
-    who = "a maintainer" if policy.config.author_can_dismiss else "a maintainer other than the author"
+    who = "a maintainer" if policy.author_may_lift_a_block else "a maintainer other than the author"
     ways = []
     if blocking := gate.blocking(state, policy):
         ways.append(
