@@ -56,6 +56,11 @@ SUPERSEDED = Obstacle(
     cause="a newer commit was pushed while it ran",
     remedy="None is needed. The newer commit's review takes over what this one found.",
 )
+NO_MODEL_FOR_ANSWER = Obstacle(
+    kind="unanswered",
+    cause="the model is not set up",
+    remedy=f"{RUN_THE_DOCTOR} Then ask again.",
+)
 
 
 def failure(cause: str) -> Obstacle:

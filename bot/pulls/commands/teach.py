@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.masking import one_line
-from bot.pulls.commands.given import Given, answered
+from bot.pulls.commands.given import Given, answered, refused
 from bot.pulls.commands.parse import FOR_A_FOCUS
 from bot.pulls.decision import Decision, Forgetting, Teaching
 from bot.pulls.posts import inert
@@ -19,10 +19,10 @@ NO_SERVER = "Only a Checkrein server keeps lessons."
 
 def remember(given: Given, decision: Decision) -> Decision:
     if not given.command.text:
-        return answered(given, decision, "Put the rule on the same line, as in `/review remember amounts are cents`.")
+        return refused(given, decision, "Put the rule on the same line, as in `/review remember amounts are cents`.")
     if len(given.command.text) > LONGEST_LESSON:
         refusal = f"Not kept: a lesson has at most {LONGEST_LESSON} characters. A longer rule belongs in `REVIEW.md`."
-        return answered(given, decision, refusal)
+        return refused(given, decision, refusal)
     lesson = _lesson(given, [Subject(paths=[given.thread.path])] if given.thread else [])
     if not given.runtime.lessons:
         return answered(given, decision, _advice_to_write_down(lesson))
@@ -34,9 +34,9 @@ def forget(given: Given, decision: Decision) -> Decision:
     if not given.runtime.lessons:
         return answered(given, decision, f"{NO_SERVER} Here, take the rule out of `REVIEW.md`.")
     if not ids:
-        return answered(given, decision, f"Name the lesson, as in `/review forget L1`. {FOR_A_FOCUS}")
+        return refused(given, decision, f"Name the lesson, as in `/review forget L1`. {FOR_A_FOCUS}")
     if len(ids) > MOST_FORGOTTEN:
-        return answered(given, decision, f"Nothing was forgotten. Name at most {MOST_FORGOTTEN} lessons at once.")
+        return refused(given, decision, f"Nothing was forgotten. Name at most {MOST_FORGOTTEN} lessons at once.")
     return replace(decision, forgettings=[*decision.forgettings, Forgetting(given.key, ids, given.thread)])
 
 

@@ -34,10 +34,12 @@ def answer_question(question: Question, state: State, work: PaidWork, publisher:
             publisher.note_obstacle(obstacles.no_answer(result, reviewer.limits))
         text = _text_of(result, work)
     except SourceError as error:
-        publisher.note_obstacle(obstacles.unreadable_for_answer(error))
-        text = f"No answer: the change could not be read: {error}."
+        obstacle = obstacles.unreadable_for_answer(error)
+        publisher.note_obstacle(obstacle)
+        text = f"No answer: {obstacle.cause}."
     except ModelSetupError:
-        text = "No answer: the model is not set up. `checkrein doctor` tells the operator why."
+        publisher.note_obstacle(obstacles.NO_MODEL_FOR_ANSWER)
+        text = f"No answer: {obstacles.NO_MODEL_FOR_ANSWER.cause}. `checkrein doctor` tells the operator why."
     publisher.answer(Answer(question.key, text, question.thread))
     return state
 

@@ -97,7 +97,8 @@ class _Exchange:
             self._publisher.note_obstacle(obstacles.unreadable_for_answer(error))
             return finding, f"This could not be weighed: {error}."
         except ModelSetupError:
-            return finding, "This could not be weighed: the model is not set up."
+            self._publisher.note_obstacle(obstacles.NO_MODEL_FOR_ANSWER)
+            return finding, f"This could not be weighed: {obstacles.NO_MODEL_FOR_ANSWER.cause}."
 
         verdict = rulings.verdicts.get(finding.id)
         if not verdict:

@@ -17,8 +17,9 @@ from collections.abc import Sequence
 
 from bot.code.source import Source, SourceError
 from bot.pulls.commands.parse import FOR_A_FOCUS
-from bot.pulls.decision import Answer, Decision, Forgetting, Teaching
+from bot.pulls.decision import Answer, Decision, Forgetting
 from bot.pulls.lesson_book import MOST_LESSONS, LessonBook
+from bot.pulls.obstacles import refusal_of
 from bot.pulls.publish import Publisher
 from bot.pulls.pull import Pull
 from bot.pulls.work.paid_work import PaidWork
@@ -40,10 +41,15 @@ def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> No
     if not book or work.snapshot.started:  # the try that started the review has done this
         return
     pull = work.snapshot.pull
-    answers = [_forget(forgetting, book) for forgetting in decision.forgettings]  # first, since that makes room
+    # Forgetting comes first, since it makes room.
+    answers = [_forget(forgetting, book, publisher) for forgetting in decision.forgettings]
     for teaching in decision.teachings:
-        if text := _teach(teaching, book, pull, work.source):
-            answers.append(Answer(teaching.key, text, teaching.thread))
+        stored = book.add(teaching.key, _with_subjects(teaching.lesson, work.source))
+        if not stored:
+            publisher.note_obstacle(refusal_of(BOOK_IS_FULL))
+            answers.append(Answer(teaching.key, BOOK_IS_FULL, teaching.thread))
+        elif not teaching.lesson.dismissed:  # a dismissal that went well needs no answer
+            answers.append(Answer(teaching.key, _kept(stored, pull), teaching.thread))
     for lesson in _changed(book.pending_on(pull.number), pull, decision.state):
         if lesson.stage == "forgotten":
             book.forget(lesson.number)
@@ -53,7 +59,7 @@ def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> No
         publisher.answer(answer)
 
 
-def _forget(forgetting: Forgetting, book: LessonBook) -> Answer:
+def _forget(forgetting: Forgetting, book: LessonBook, publisher: Publisher) -> Answer:
     forgotten = []
     unknown = []
     for id_ in forgetting.ids:
@@ -66,25 +72,22 @@ def _forget(forgetting: Forgetting, book: LessonBook) -> Answer:
         sentences.append(f"Forgotten: {', '.join(forgotten)}.")
     if unknown:
         sentences.append(f"There is no lesson {', '.join(unknown)}. `/review status` names those that a review read.")
+        publisher.note_obstacle(refusal_of(sentences[-1]))
     return Answer(forgetting.key, " ".join(sentences), forgetting.thread)
 
 
-def _teach(teaching: Teaching, book: LessonBook, pull: Pull, source: Source) -> str:
-    """Returns the answer. A dismissal that went well needs none."""
-    lesson = teaching.lesson
-    if not lesson.subjects:
-        lesson = lesson.replace(subjects=[Subject(paths=_changed_paths(source))])
-    stored = book.add(teaching.key, lesson)
-    if not stored:
-        return BOOK_IS_FULL
-    if lesson.dismissed:
-        return ""
+def _with_subjects(lesson: Lesson, source: Source) -> Lesson:
+    """A rule that was given outside any thread is about the files that the pull request changes."""
+    return lesson if lesson.subjects else lesson.replace(subjects=[Subject(paths=_changed_paths(source))])
+
+
+def _kept(lesson: Lesson, pull: Pull) -> str:
     when = {
         "active": "from now on",
         "waiting": "once this pull request is merged",
         "shelved": "only if this pull request is opened again and merged",
     }[_stage_on(pull)]
-    return f"Kept as lesson {stored.id}. It counts {when}. `/review forget {stored.id}` removes it. {FOR_A_FOCUS}"
+    return f"Kept as lesson {lesson.id}. It counts {when}. `/review forget {lesson.id}` removes it. {FOR_A_FOCUS}"
 
 
 def _changed_paths(source: Source) -> list[str]:

@@ -1,5 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
+from bot.agent import ModelSetupError
+from bot.github.events import request_of
+from bot.pulls.handle import handle
+from bot.pulls.obstacles import NO_MODEL_FOR_ANSWER
+from bot.settings import load_settings
+from tests.fakes.runtimes import runtime_of
 from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, THE_CALLER, THE_FIX, Reviewing
 
 CONVINCED = Reviewing(against={LAST_ITEM["risk"]: THE_CALLER})
@@ -29,6 +37,17 @@ def test_a_thread_gets_three_answers_at_most_and_is_told_so_once(run, pr):
 def test_bots_and_strangers_get_no_answer(run, pr, by):
     run(pr.opened())
     assert run(pr.reply(pr.threads[0], "No.", by)).cost_usd == 0 and answers(pr.threads[0]) == []
+
+
+@pytest.mark.parametrize("reply", ["The caller guards it.", "Why is that?"])
+def test_the_operator_learns_that_a_reply_found_no_model(run, forge, pr, reply):
+    def no_model():
+        raise ModelSetupError
+
+    run(pr.opened())
+    runtime = replace(runtime_of(load_settings(), None), model=no_model)
+    handled = handle(request_of(*pr.reply(pr.threads[0], reply)), forge, runtime)
+    assert handled.obstacle == NO_MODEL_FOR_ANSWER and "the model is not set up" in answers(pr.threads[0])[0]
 
 
 def test_an_outside_author_is_heard_but_cannot_lift_a_block(run, repo, claude):

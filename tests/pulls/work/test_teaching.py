@@ -92,14 +92,16 @@ def test_a_second_try_stores_and_answers_once(app, book, forge, pr):
         ("remember " + "x" * 501, "at most 500 characters"),
         ("remember a rule", "the limit of 200"),
         ("forget about the tests", "Name the lesson"),
+        ("forget L7", "There is no lesson L7"),
         ("forget L1-L900", "at most 200"),
     ],
     ids=lambda value: value[:20],
 )
 def test_what_cannot_be_done_is_answered(app, book, pr, command, answer):
     book.limit = 0
-    app(pr.comment(f"/review {command}"))
+    handled = app(pr.comment(f"/review {command}"))
     assert answer in pr.answers[0] and book.by_number == {}
+    assert handled.obstacle.kind == "ignored" and answer in handled.obstacle.cause
 
 
 def test_without_a_server_the_answer_is_the_line_for_the_rule_file(run, pr):
