@@ -9,6 +9,7 @@ from typing import Any
 from bot.agent.outcome import Outcome
 
 LONGEST_QUOTE = 1_000  # characters
+BROKE_OFF = "the model's reply broke off"
 
 
 class FaultKind(StrEnum):
@@ -256,7 +257,7 @@ def _fault_of_status(error: Any) -> ModelFault:
     if status == 200:
         # The stream began well, and then brought an error event.
         is_transient = error.type in _TRANSIENT_STREAM_ERRORS
-        return ModelFault("the model's reply broke off", is_transient=is_transient, maybe_billed=True)
+        return ModelFault(BROKE_OFF, is_transient=is_transient, maybe_billed=True)
     if status in _TRANSIENT_STATUSES or status >= 500:
         condition = "rate-limiting calls" if status == 429 else "unavailable"
         return ModelFault(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.agent.events import Replying
-from bot.agent.faults import FaultKind, ModelFault, cannot_count, fault_of, has_doubled_path, shortened
+from bot.agent.faults import BROKE_OFF, FaultKind, ModelFault, cannot_count, fault_of, has_doubled_path, shortened
 from bot.agent.prices import Price, PriceTable, Usage
 from bot.agent.providers import DirectAccess, Provider, make_client, model_id, price_at
 from bot.agent.reply import Json, Reply
@@ -166,7 +166,7 @@ class Model:
                 message = stream.get_final_message()
             # The SDK returns a cut stream as if it were whole.
             if not reached_end or message.stop_reason is None:
-                raise ModelFault("the model's reply broke off", is_transient=True, maybe_billed=True)
+                raise ModelFault(BROKE_OFF, is_transient=True, maybe_billed=True)
             inbox.put(_reply_of(message))
         except Exception as error:  # noqa: BLE001 - the calling thread raises it
             inbox.put(error)

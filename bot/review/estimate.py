@@ -8,8 +8,14 @@ from bot.review.assignment import Assignment
 from bot.review.config.keys import Config
 from bot.review.from_settings import model_price
 from bot.review.limits import Limits
-from bot.review.planning.costs import expected_usd, headroom_usd, largest_affordable, verifiers_share
-from bot.review.planning.parts import plan
+from bot.review.planning.costs import (
+    expected_usd,
+    headroom_usd,
+    largest_affordable,
+    verifiers_share,
+    with_verifiers_share,
+)
+from bot.review.planning.parts import split_into_parts
 from bot.review.planning.scope import scope_of
 from bot.settings import Settings
 
@@ -41,7 +47,8 @@ def estimate_review(assignment: Assignment, config: Config, settings: Settings, 
 
     change, _ = assignment.read(config)
     coverage = assignment.state.coverage
-    parts = plan(scope_of(change, coverage, assignment.mode).hunks, coverage, largest_affordable(for_finders, price))
+    scope = scope_of(change, coverage, assignment.mode)
+    parts = split_into_parts(scope.hunks, coverage, largest_affordable(for_finders, price))
     estimated = [
         EstimatedPart(
             files=part.paths,
@@ -52,15 +59,13 @@ def estimate_review(assignment: Assignment, config: Config, settings: Settings, 
     ]
     total_usd = sum(part.estimate_usd for part in estimated)
     needed_usd = total_usd + max((headroom_usd(part.size, price) for part in parts), default=0)
-    # The verifier keeps back at most a quarter, so the whole is at most four thirds of what the finders need.
-    with_verifier_usd = needed_usd + verifiers_share(needed_usd * 4 / 3, price)
     reasons = {file.path: file.skipped or file.unreadable for file in change.files.values()}
     return Estimate(
         parts=estimated,
         skipped={path: reason for path, reason in reasons.items() if reason},
         total_usd=total_usd,
         budget_usd=budget_usd,
-        better_budget_usd=with_verifier_usd if needed_usd > for_finders else None,
+        better_budget_usd=with_verifiers_share(needed_usd, price) if needed_usd > for_finders else None,
         model=settings.model,
         prices_date=prices.date,
     )

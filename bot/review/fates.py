@@ -62,8 +62,7 @@ def of_part(
     for index, report in enumerate(reports):
         finding = report.corrected
         if report.fate != "refuted" and not is_wanted(finding):
-            is_late_nit = finding.severity == "low" and not scope.welcomes_nit_at(finding.place)
-            reports[index] = report.replace(fate="late_nit" if is_late_nit else "below_min_severity")
+            reports[index] = report.replace(fate="late_nit" if scope.is_late_nit(finding) else "below_min_severity")
     return reports
 
 

@@ -61,7 +61,7 @@ def carry_out(plan: Plan, state: State, reviewer: Reviewer) -> Review:
         state = recheck_fixed(state, plan, verifier)
 
     before = state
-    state = lifecycle.admit(state, [earlier.upheld, *(result.upheld for result in results)], plan.change)
+    state = lifecycle.admit(state, plan.change, held_back=earlier.upheld, by_part=[each.upheld for each in results])
     unfinished = {path for result in results if result.outcome != Outcome.DONE for path in result.part.paths}
     state = lifecycle.with_upheld_lines(state, plan.change, unreviewed=unfinished)
 
@@ -89,7 +89,7 @@ def _find_and_verify(plan: Plan, finder: Finder, verifier: Verifier) -> list[Par
     """The parts run side by side, and each part's reports go to the verifier as soon as that part ends."""
 
     def is_wanted(report: Finding) -> bool:
-        if report.severity == "low" and not plan.scope.welcomes_nit_at(report.place):
+        if plan.scope.is_late_nit(report):
             return False
         config = finder.reviewer.config
         return any(report.is_at_least(config.min_severity_at(place.path)) for place in report.places)

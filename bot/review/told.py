@@ -16,7 +16,7 @@ ROOM_FOR_NAMES = 700  # characters of a note
 def what_was_read(plan: Plan, config: Config) -> list[str]:
     context = plan.assignment.context
     paths = [file.path for file in plan.change.reviewable]
-    rules = plan.base_files.general_rules(config) + plan.base_files.rules_for(paths, config)
+    rules = plan.base_files.all_rules_for(paths, config)
     shares = _shares(plan, config)
     left_out = {share.rule.label for share in shares} - {share.rule.label for share in shares if share.text}
     labels = [issue.label for issue in [*context.issues, *context.mentioned_issues]]

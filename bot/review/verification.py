@@ -40,7 +40,7 @@ def verify_reports(name: str, reports: Sequence[Finding], known: Sequence[Findin
     for conversation, claim, verdict in _verdicts(conversations, verifier):
         report = lifecycle.after_first_verdict(claim.finding, verdict)
         fate: Fate
-        if not verdict or (verdict.holds and not verdict.is_pre_existing):
+        if not verdict or verdict.blames_the_change:
             verified.upheld.append(report)
             fate = "raised"
         elif verdict.is_pre_existing and old_defects.is_worth_telling(report):

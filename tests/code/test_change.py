@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bot.code.diff import show
 from bot.code.source import Comparison, Touched
 from bot.review.config.keys import Config
-from bot.review.planning.parts import plan
+from bot.review.planning.parts import split_into_parts
 from bot.review.planning.scope import scope_of
 from bot.review.state import Coverage
 from tests.fakes.repository import lies_in_patch
@@ -71,9 +71,8 @@ def test_each_changed_line_is_in_one_part_or_skipped_and_each_anchor_lies_in_the
     source.compare = lambda: Comparison(compared.base, hosted)
 
     change, _ = assignment.read(Config())
-    planned = [
-        hunk for part in plan(scope_of(change, Coverage(), "new").hunks, Coverage(), largest) for hunk in part.hunks
-    ]
+    parts = split_into_parts(scope_of(change, Coverage(), "new").hunks, Coverage(), largest)
+    planned = [hunk for part in parts for hunk in part.hunks]
 
     for path, patch in patches.items():
         lines = [line for hunk in planned if hunk.path == path for line in hunk.lines if line.tag != " "]

@@ -24,8 +24,9 @@ def rewritten(each):
     return each.replace(place=each.place.replace(edited=True))
 
 
-def admitted(known, *reports):
-    return lifecycle.admit(State(findings=known, last_number=len(known)), [reports], CHANGE).findings
+def admitted(known, *reports, held_back=(), other_part=()):
+    state = State(findings=known, last_number=len(known))
+    return lifecycle.admit(state, CHANGE, held_back=held_back, by_part=[reports, other_part]).findings
 
 
 def test_the_worst_report_gets_the_lowest_id():
@@ -50,7 +51,14 @@ def test_another_defect_at_a_fixed_findings_unchanged_line_is_new():
 
 
 def test_a_held_back_finding_was_told_apart_from_the_earlier_ones_already():
-    assert len(admitted([finding(1)], report(risk="Other words").replace(number=2))) == 2
+    assert len(admitted([finding(1)], held_back=[report(risk="Other words").replace(number=2)])) == 2
+
+
+def test_two_reports_on_one_line_are_two_defects_only_if_one_finder_made_both():
+    other = report(risk="Other words")
+    assert len(admitted([], report(), other)) == 2
+    assert len(admitted([], report(), other_part=[other])) == 1
+    assert len(admitted([], report(), held_back=[other.replace(number=1)])) == 1
 
 
 def test_a_suggestion_is_one_click_only_if_the_comment_covers_all_its_lines():

@@ -69,6 +69,9 @@ class BaseFiles:
                 rules.append(self._rule(path, holds_for=one_line("; ".join(sorted(reaches)), LONGEST_REACH)))
         return _without_copies(rules)
 
+    def all_rules_for(self, paths: Sequence[str], config: Config) -> list[Rule]:
+        return self.general_rules(config) + self.rules_for(paths, config)
+
     def _is_general(self, path: str) -> bool:
         return any(use.reach.is_general for use in self.uses[path])
 

@@ -87,6 +87,10 @@ class Verdict(BaseModel):
     is_pre_existing: bool = False  # it holds, but the change is not to blame
     corrections: Corrections = Corrections()
 
+    @property
+    def blames_the_change(self) -> bool:
+        return self.holds and not self.is_pre_existing
+
 
 class Closing(Record):
     """A tick or a resolved thread, until it is known whether it dismisses the finding or claims a fix."""

@@ -44,6 +44,8 @@ from bot.review.findings.finding import (
 )
 from bot.review.state import State
 
+_EARLIER_RUNS = -1  # An origin of findings in `admit`. Any other is the index of a part.
+
 # From a report to an open finding
 
 
@@ -86,26 +88,24 @@ def after_first_verdict(report: Finding, verdict: Verdict | None) -> Finding:
     )
 
 
-def admit(state: State, conversations: Sequence[Sequence[Finding]], change: Change) -> State:
-    """Takes in each conversation's reports that the verifier let stand, worst first.
+def admit(state: State, change: Change, *, held_back: Sequence[Finding], by_part: Sequence[Sequence[Finding]]) -> State:
+    """Takes in the reports that the verifier let stand, worst first. Each gets an id, unless it is a known finding.
 
-    Two reports of one conversation are two defects, even on one line. The same line from another is a repeat.
+    Findings of one origin have been told apart already, so they are two defects even on one line. Each part's finder
+    is one origin. The earlier runs together are another, and what they held back belongs to that.
     """
-    ranked = [(report, index) for index, reports in enumerate(conversations) for report in reports]
-    ranked.sort(key=lambda pair: rank_of(pair[0]))
-    earlier = {finding.number for finding in state.findings}
-    admitted: list[set[int]] = [set() for _ in conversations]  # the numbers of each conversation's new findings
-    for report, conversation in ranked:
+    reports = [(report, _EARLIER_RUNS) for report in held_back]
+    reports += [(report, part) for part, found in enumerate(by_part) for report in found]
+    origin_of = {finding.number: _EARLIER_RUNS for finding in state.findings}
+    for report, origin in sorted(reports, key=lambda pair: rank_of(pair[0])):
         twin = next((known for known in state.findings if is_same_defect(report, known)), None)
+        of_other_origins = [known for known in state.findings if origin_of[known.number] != origin]
         if twin and not _outgrows(report, twin):
             state = state.with_finding(_reported_again(twin, report, change.head))
-            continue
-        was_held_back = report.number > 0  # and so was told apart from the earlier findings already
-        distinct = admitted[conversation] | earlier if was_held_back else admitted[conversation]
-        if not any(repeats(report, known) for known in state.findings if known.number not in distinct):
+        elif not any(repeats(report, known) for known in of_other_origins):
             new = _numbered(report, state.last_number + 1, change)
             state = state.replace(findings=[*state.findings, new], last_number=new.number)
-            admitted[conversation].add(new.number)
+            origin_of[new.number] = origin
     return state
 
 
@@ -222,7 +222,7 @@ def after_objection(finding: Finding, verdict: Verdict, *, may_close: bool) -> F
     """The verifier has weighed a reply in the finding's thread. `may_close` is the right of whoever replied."""
     if verdict.fix:
         return _fixed(finding, verdict)
-    if verdict.holds and not verdict.is_pre_existing:
+    if verdict.blames_the_change:
         return _upheld(finding)
     if not may_close:
         return finding

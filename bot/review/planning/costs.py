@@ -2,6 +2,7 @@
 
 from bot.agent import Price, Usage
 from bot.agent.budget import MIN_MAX_TOKENS
+from bot.agent.loop import CALLS_TO_WRAP_UP
 from bot.review.planning.parts import LARGEST_PART, SMALLEST_PART
 
 BYTES_PER_TOKEN = 3
@@ -10,6 +11,9 @@ OPENING_TOKENS = 4_000
 READ_TOKENS = 10_000
 OUTPUT_TOKENS = 5_000
 TURNS = 6
+# Of a review's budget.
+SMALLEST_VERIFIERS_SHARE = 0.1
+LARGEST_VERIFIERS_SHARE = 0.25
 
 
 def expected_usd(size: int, price: Price) -> float:
@@ -21,14 +25,20 @@ def expected_usd(size: int, price: Price) -> float:
 
 
 def headroom_usd(size: int, price: Price) -> float:
-    """What must stay unspent, or the conversation is told to wrap up: the worst case of two smallest calls."""
-    return 2 * price.worst_case(size // BYTES_PER_TOKEN + OPENING_TOKENS, MIN_MAX_TOKENS)
+    """What must stay unspent, or the conversation is told to wrap up: the worst case of its last calls."""
+    return CALLS_TO_WRAP_UP * price.worst_case(size // BYTES_PER_TOKEN + OPENING_TOKENS, MIN_MAX_TOKENS)
 
 
 def verifiers_share(budget_usd: float, price: Price) -> float:
-    """What finders leave for the verifier: enough for one call, but between a tenth and a quarter of the budget."""
+    """What finders leave for the verifier: enough for one call, within the two bounds on its share."""
     one_call = price.worst_case(2 * OPENING_TOKENS, MIN_MAX_TOKENS)
-    return min(budget_usd / 4, max(budget_usd / 10, one_call))
+    return min(budget_usd * LARGEST_VERIFIERS_SHARE, max(budget_usd * SMALLEST_VERIFIERS_SHARE, one_call))
+
+
+def with_verifiers_share(finders_usd: float, price: Price) -> float:
+    """A budget that leaves the finders at least so much."""
+    largest_budget = finders_usd / (1 - LARGEST_VERIFIERS_SHARE)
+    return finders_usd + verifiers_share(largest_budget, price)
 
 
 def smallest_call_usd(price: Price) -> float:

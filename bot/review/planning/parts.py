@@ -78,7 +78,7 @@ class _Draft:
         self.limit = min(self.limit, limit)
 
 
-def plan(hunks: Sequence[Hunk], coverage: Coverage, largest: int = LARGEST_PART) -> list[Part]:
+def split_into_parts(hunks: Sequence[Hunk], coverage: Coverage, largest: int = LARGEST_PART) -> list[Part]:
     """Each hunk lands in exactly one part. One that was stuck before goes alone and last, so it holds up no other."""
     stuck = set(coverage.stuck)
     ordinary = [hunk for hunk in hunks if hunk.fingerprint not in stuck]

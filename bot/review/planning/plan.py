@@ -8,9 +8,8 @@ from bot.code.change import Change
 from bot.review.assignment import Assignment
 from bot.review.config.rules import BaseFiles
 from bot.review.journal import Checkpoint
-from bot.review.planning import parts as splitting
 from bot.review.planning.costs import largest_affordable, verifiers_share
-from bot.review.planning.parts import Part
+from bot.review.planning.parts import Part, split_into_parts
 from bot.review.planning.scope import Scope
 from bot.review.reviewer import Reviewer
 from bot.review.state import Coverage
@@ -69,7 +68,7 @@ def parts_of(scope: Scope, coverage: Coverage, reviewer: Reviewer) -> list[Part]
         return _restored(stored, scope, coverage)
     price = reviewer.model.price
     usd_left = reviewer.budget.tightest(verifiers_share(reviewer.budget.usd, price)).left
-    parts = splitting.plan(scope.hunks, coverage, largest_affordable(usd_left, price))
+    parts = split_into_parts(scope.hunks, coverage, largest_affordable(usd_left, price))
     reviewer.journal.keep(PARTS, [_stored(part) for part in parts])
     return parts
 
@@ -86,5 +85,5 @@ def _restored(stored: list[StoredPart], scope: Scope, coverage: Coverage) -> lis
         hunks = [unplanned.pop(fingerprint) for fingerprint in part.hunks if fingerprint in unplanned]
         if hunks:
             parts.append(Part(part.name, hunks))
-    late = splitting.plan(list(unplanned.values()), coverage)
+    late = split_into_parts(list(unplanned.values()), coverage)
     return parts + [Part(f"late-{part.name}", part.hunks) for part in late]

@@ -21,7 +21,7 @@ from typing import Literal
 
 from bot.code.change import Change
 from bot.code.diff import Hunk, Line, in_pieces, lines_in, piece_of, total_size
-from bot.review.findings.finding import Place
+from bot.review.findings.finding import Finding, Place
 from bot.review.planning.fingerprints import fingerprints_of, unchanged_files
 from bot.review.planning.pushes import Edit, read_pushes
 from bot.review.state import Coverage
@@ -45,6 +45,9 @@ class Scope:
     new_lines: dict[str, set[int]]  # By file, the lines that were added since the last reviewed head.
     taken_back_since: dict[str, str]  # By file, the earlier head that its taken-back hunks compare with.
     finished_before: set[str]  # The files that a push edited after they had been wholly reviewed.
+
+    def is_late_nit(self, report: Finding) -> bool:
+        return report.severity == "low" and not self.welcomes_nit_at(report.place)
 
     def welcomes_nit_at(self, place: Place) -> bool:
         """A `low` finding is not welcome on lines that are unchanged since a run finished reviewing them."""

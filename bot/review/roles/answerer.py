@@ -39,7 +39,7 @@ def ask(name: str, question: str, assignment: Assignment, reviewer: Reviewer, *,
     config = reviewer.config
     change, base_files = assignment.read(config)
     diffs = _diffs_for(f"{spot.path} {question}" if spot else question, change)
-    rules = base_files.general_rules(config) + (base_files.rules_for([spot.path], config) if spot else [])
+    rules = base_files.all_rules_for([spot.path] if spot else [], config)
     task = [
         briefing(assignment.context, change, rules, assignment.state),
         render("question", question=question, spot=spot, diffs=diffs, cut=len(diffs) < len(change.reviewable)),

@@ -40,7 +40,7 @@ class Verifier:
         config = self.reviewer.config
         findings = [claim.finding for claim in claims]
         paths = [place.path for finding in findings for place in finding.places]
-        rules = self.base_files.general_rules(config) + self.base_files.rules_for(paths, config)
+        rules = self.base_files.all_rules_for(paths, config)
         said = " ".join(f"{claim.finding.risk} {claim.finding.detail} {claim.objection}" for claim in claims)
         shown = Shown()
         shown_push = _what_fits(pushed or {}, first=paths)

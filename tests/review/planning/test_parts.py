@@ -1,6 +1,6 @@
 from bot.code.diff import Hunk, in_pieces
 from bot.review.planning.coverage import halved
-from bot.review.planning.parts import plan
+from bot.review.planning.parts import split_into_parts
 from bot.review.state import Coverage
 
 
@@ -10,7 +10,7 @@ def hunks(*paths, lines=100):
 
 def test_a_module_goes_with_its_tests_and_the_riskiest_come_first():
     change = hunks("docs/guide.md", "setup.cfg", "src/auth/login.py", "src/cart.py", "tests/test_cart.py")
-    assert [part.paths for part in plan(change, Coverage(), largest=3600)] == [
+    assert [part.paths for part in split_into_parts(change, Coverage(), largest=3600)] == [
         ["src/auth/login.py"],
         ["src/cart.py", "tests/test_cart.py"],
         ["setup.cfg", "docs/guide.md"],
@@ -19,20 +19,20 @@ def test_a_module_goes_with_its_tests_and_the_riskiest_come_first():
 
 def test_an_examples_files_stay_together_and_a_build_file_is_no_prose():
     change = hunks("docs/conf.py", "examples/a/setup.py", "examples/a/README", "CMakeLists.txt")
-    (part,) = plan(change, Coverage())
+    (part,) = split_into_parts(change, Coverage())
     assert part.paths == ["CMakeLists.txt", "examples/a/README", "examples/a/setup.py", "docs/conf.py"]
 
 
 def test_one_huge_file_is_split():
-    parts = plan(hunks("huge.py", lines=20_000), Coverage())
+    parts = split_into_parts(hunks("huge.py", lines=20_000), Coverage())
     assert len(parts) == 4 and max(part.size for part in parts) <= 90_000
 
 
 def test_a_part_that_hit_a_limit_is_halved_and_a_stuck_hunk_goes_alone_and_last():
     change = hunks("a.py", "b.py", "c.py", "d.py")
-    (whole,) = plan(change, Coverage())
+    (whole,) = split_into_parts(change, Coverage())
     coverage = halved(Coverage(), whole)
-    assert [part.paths for part in plan(change, coverage)] == [["a.py", "b.py"], ["c.py", "d.py"]]
-    (single_hunk,) = plan(change[:1], coverage)
+    assert [part.paths for part in split_into_parts(change, coverage)] == [["a.py", "b.py"], ["c.py", "d.py"]]
+    (single_hunk,) = split_into_parts(change[:1], coverage)
     coverage = halved(coverage, single_hunk)
-    assert plan(change, coverage)[-1].paths == ["a.py"]
+    assert split_into_parts(change, coverage)[-1].paths == ["a.py"]
