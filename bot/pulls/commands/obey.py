@@ -48,9 +48,8 @@ def obey(request: Request, state: State, snapshot: Snapshot, runtime: Runtime) -
 def _obey_comment(comment: Comment, decision: Decision, snapshot: Snapshot, runtime: Runtime) -> Decision:
     decision = replace(decision, obeyed=[*decision.obeyed, comment])
     for index, command in enumerate(commands_in(comment.body, snapshot.pull.our_name)):
-        given = Given(
-            command=command, comment=comment, key=f"{comment.key}.{index}", snapshot=snapshot, runtime=runtime
-        )
+        key = f"{comment.key}.{index}"
+        given = Given(command=command, comment=comment, key=key, snapshot=snapshot, runtime=runtime)
         decision = _EFFECTS[command.verb](given, decision)
     return decision
 
