@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -17,6 +18,9 @@ from bot.private_key import as_pem
 SAVED_CREDENTIALS = "credentials.env"  # The set-up page writes this file in the data folder.
 LONG_PASSWORD = 24  # characters. A random dashboard password of this length cannot be guessed.
 LONGEST_DRAIN_SECONDS = 900
+_WORKING_ENV_FILE = Path(".env")
+_ENV_FILE_ENCODING = "utf-8-sig"
+_SERVER_ONLY = ("database_url", "port")  # On a developer's machine or in a workflow, they belong to another program.
 _ENTERPRISE_SERVER_API = re.compile(r"(?P<server_url>.+)/api/v3/?")
 _ENTERPRISE_CLOUD_API = re.compile(r"https://api\.(?P<host>[^/]+\.ghe\.com)/?")
 _DATABASE_PASSWORD = re.compile(r"://[^:/]*:(.+)@")
@@ -239,45 +243,55 @@ def variable_of(field: str) -> str:
     return str(Settings.model_fields[field].validation_alias or field).upper()
 
 
-def load_settings(*env_files: Path, is_server: bool = True) -> Settings:
+def server_env_files(data_dir: Path) -> list[Path]:
+    """The working folder's `.env`, then what the set-up page saved."""
+    return [_WORKING_ENV_FILE, data_dir / SAVED_CREDENTIALS]
+
+
+def terminal_env_file(data_dir: Path) -> Path:
+    """Not the working folder's, since the branch under review could use that to send the key elsewhere."""
+    return data_dir / ".env"
+
+
+def load_server_settings() -> Settings:
+    data_dir = load_settings(_WORKING_ENV_FILE).data_dir
+    return load_settings(*server_env_files(data_dir))
+
+
+def load_terminal_settings() -> Settings:
+    data_dir = load_settings(ignored=_SERVER_ONLY).data_dir
+    return load_settings(terminal_env_file(data_dir), ignored=_SERVER_ONLY)
+
+
+def load_action_settings() -> Settings:
+    return load_settings(ignored=_SERVER_ONLY)
+
+
+def load_settings(*env_files: Path, ignored: Sequence[str] = ()) -> Settings:
     """The environment, with what is unset filled in from these `.env` files; an earlier file wins."""
     for file in env_files:
-        if os.path.isfile(file):
-            _check_readable(file)
-    # On a developer's machine or in a workflow, these two variables belong to another program.
-    ignored: dict[str, Any] = {} if is_server else {"database_url": "", "port": ""}
+        read_env_file(file)  # Pydantic would not say which file it cannot read.
+    blanks: dict[str, Any] = dict.fromkeys(ignored, "")
     weakest_first = tuple(reversed(env_files))
     try:
-        return Settings(_env_file=weakest_first, _env_file_encoding="utf-8-sig", **ignored)
+        return Settings(_env_file=weakest_first, _env_file_encoding=_ENV_FILE_ENCODING, **blanks)
     except ValidationError as error:
         first = error.errors()[0]
         variable = str(first["loc"][0]).upper()
         raise SettingsError(f"{variable} {requirement_of(first['msg'])}", variable) from None
 
 
-def load_server_settings() -> Settings:
-    """For `serve` and `doctor`: the working folder's `.env`, then what the set-up page saved."""
-    env_file = Path(".env")
-    data_dir = load_settings(env_file).data_dir
-    return load_settings(env_file, data_dir / SAVED_CREDENTIALS)
-
-
-def load_terminal_settings() -> Settings:
-    """For `review` and `eval`: the data folder's `.env`.
-
-    The working folder's is not read, since the branch under review could use it to send the key elsewhere.
-    """
-    data_dir = load_settings(is_server=False).data_dir
-    return load_settings(data_dir / ".env", is_server=False)
-
-
-def _check_readable(env_file: Path) -> None:
+def read_env_file(env_file: Path) -> dict[str, str | None]:
+    """Its variables, or none if there is no such file. Raises `SettingsError`."""
+    if not os.path.isfile(env_file):
+        return {}
     not_utf8 = f"{env_file} is not UTF-8 text: save it as UTF-8"
     try:
-        names = dotenv_values(env_file, encoding="utf-8-sig")
+        variables = dotenv_values(env_file, encoding=_ENV_FILE_ENCODING)
     except UnicodeDecodeError:
         raise SettingsError(not_utf8) from None
     except OSError as problem:
         raise SettingsError(f"{env_file} cannot be read: {problem.strerror}") from None
-    if any("\0" in name for name in names):  # This is how UTF-16 without a byte-order mark reads.
+    if any("\0" in name for name in variables):  # This is how UTF-16 without a byte-order mark reads.
         raise SettingsError(not_utf8)
+    return variables

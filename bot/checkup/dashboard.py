@@ -2,12 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
-
-from dotenv import dotenv_values
 
 from bot.checkup.notes import Note
-from bot.settings import LONG_PASSWORD, SAVED_CREDENTIALS, Settings
+from bot.settings import LONG_PASSWORD, Settings, read_env_file, server_env_files
 
 DASHBOARD_SETTINGS = {"CHECKREIN_ADMIN_TOKEN"}
 
@@ -29,7 +26,7 @@ def _place(settings: Settings) -> str:
     """Where the value that counts is set. The places are tried in the order in which the server reads them."""
     if os.environ.get("CHECKREIN_ADMIN_TOKEN", "").strip():
         return "the environment"
-    for file in (Path(".env").absolute(), settings.data_dir / SAVED_CREDENTIALS):
-        if file.is_file() and dotenv_values(file, encoding="utf-8-sig").get("CHECKREIN_ADMIN_TOKEN"):
-            return str(file)
+    for file in server_env_files(settings.data_dir):
+        if read_env_file(file).get("CHECKREIN_ADMIN_TOKEN"):
+            return str(file.absolute())
     return "the server's settings"

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from bot.checkup.notes import Note
 from bot.review.from_settings import default_config
-from bot.settings import Settings, SettingsError, load_server_settings, load_terminal_settings, variable_of
+from bot.settings import (
+    Settings,
+    SettingsError,
+    load_server_settings,
+    load_terminal_settings,
+    terminal_env_file,
+    variable_of,
+)
 
 _REMEDY = "Correct it in the environment or in `.env`. docs/settings.md describes each setting."
 
@@ -89,15 +96,15 @@ def _check_terminal_key(settings: Settings) -> Iterator[Note]:
     variable = settings.model_key_variable()
     if not variable:
         return
-    terminal_env_file = settings.data_dir / ".env"
+    env_file = terminal_env_file(settings.data_dir)
     try:
         terminal = load_terminal_settings()
     except SettingsError as error:
-        yield Note("problem", f"For `checkrein review`: {error}", f"Correct {terminal_env_file}.")
+        yield Note("problem", f"For `checkrein review`: {error}", f"Correct {env_file}.")
         return
     if not terminal.model_key_variable():
         yield Note(
             "warning",
             f"`checkrein review` and `checkrein eval` do not read the file that holds {variable}.",
-            f"Export the key, or put it in {terminal_env_file}.",
+            f"Export the key, or put it in {env_file}.",
         )

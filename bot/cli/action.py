@@ -36,9 +36,9 @@ def _runtime() -> "ActionRuntime":
     from bot.logs import configure_logging
     from bot.pulls.runtime import ActionRuntime
     from bot.review.from_settings import connect_model
-    from bot.settings import load_settings
+    from bot.settings import load_action_settings
 
-    settings = load_settings(is_server=False)
+    settings = load_action_settings()
     mask = settings.masker()
     configure_logging(mask, logging.WARNING)
     return ActionRuntime(
