@@ -31,70 +31,82 @@ _SERVER_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_
 
 @dataclass(frozen=True)
 class _Access:
-    """What came of trying the credentials."""
+    """What came of trying the credentials for free."""
 
-    note: Note
-    model: Model | None  # It is None if the model cannot be used.
+    model: Model | None  # None if no client could be made
+    error: ModelSetupError | ModelFault | None = None
+    is_confirmed: bool = False  # A gateway may offer no free check.
 
 
-def check_model(settings: Settings, *, live: bool) -> Iterator[Note]:
-    try:
-        prices = PriceTable.load(settings.prices)
-        price = model_price(settings, prices)
-    except ModelSetupError as error:
-        yield Note("problem", str(error), "docs/providers.md shows the format of a price file.")
+def check_model(settings: Settings) -> Iterator[Note]:
+    """It spends nothing."""
+    if problem := _price_problem(settings):
+        yield problem
         # The credentials can still be tried, with a model that has a price.
-        yield _try_access(_with_default_model(settings), live=False).note
-        if live:
-            yield Note("skipped", "No live review without a price.")
+        priced = settings.model_copy(update={"prices": None, "model": Settings.model_fields["model"].default})
+        yield _access_note(priced, _try_access(priced))
         return
-    access = _try_access(settings, live=live)
-    yield access.note
-    yield _price_note(settings, prices, price)
-    yield from _check_budgets(settings, price)
-    if live and access.model:
-        yield check_live(settings, access.model)
-    elif live:
+    yield _access_note(settings, _try_access(settings))
+    yield from _check_costs(settings)
+
+
+def check_model_live(settings: Settings) -> Iterator[Note]:
+    """The same checks, and then one tiny real review."""
+    if _price_problem(settings):
+        yield from check_model(settings)
+        yield Note("skipped", "No live review without a price.")
+        return
+    access = _try_access(settings)
+    # A gateway may refuse the free check and still serve real calls, which only a live review can show.
+    model = access.model if settings.anthropic_base_url or not access.error else None
+    if model and access.error:
+        yield Note(
+            "warning", _failure("The free check failed", access.error), "None is needed if the live review works."
+        )
+    else:
+        yield _access_note(settings, access)
+    yield from _check_costs(settings)
+    if model:
+        yield check_live(settings, model)
+    else:
         yield Note("skipped", "No live review without the model.")
 
 
-def _with_default_model(settings: Settings) -> Settings:
-    return settings.model_copy(update={"prices": None, "model": Settings.model_fields["model"].default})
+def _price_problem(settings: Settings) -> Note | None:
+    try:
+        model_price(settings, PriceTable.load(settings.prices))
+    except ModelSetupError as error:
+        return Note("problem", str(error), "docs/providers.md shows the format of a price file.")
+    return None
 
 
-def _try_access(settings: Settings, *, live: bool) -> _Access:
+def _try_access(settings: Settings) -> _Access:
     model = None
     try:
         model = connect_model(settings)
-        is_confirmed = model.check()
+        return _Access(model, is_confirmed=model.check())
     except (ModelSetupError, ModelFault) as error:
-        provider_words = error.provider_words if isinstance(error, ModelFault) else ""
-        # A gateway may refuse the free check and still serve real calls, which only a live review can show.
-        if model and settings.anthropic_base_url and live:
-            text = quoting_provider(f"The free check failed: {error}", provider_words)
-            return _Access(Note("warning", text, "None is needed if the live review works."), model)
-        remedy = _remedy(error, settings)
+        return _Access(model, error)
+
+
+def _access_note(settings: Settings, access: _Access) -> Note:
+    if access.error:
+        remedy = _remedy(access.error, settings)
         if settings.anthropic_base_url:
             remedy += " If a gateway serves only /v1/messages, `--live` can tell."
-        text = quoting_provider(f"The model cannot be used: {error}", provider_words)
-        return _Access(Note("problem", text, remedy), model=None)
-    return _Access(_reached_note(settings, model, is_confirmed=is_confirmed), model)
-
-
-def _reached_note(settings: Settings, model: Model, *, is_confirmed: bool) -> Note:
+        return Note("problem", _failure("The model cannot be used", access.error), remedy)
+    assert access.model
     uses_gateway = settings.anthropic_base_url and settings.provider == "anthropic"
     route = "ANTHROPIC_BASE_URL" if uses_gateway else settings.provider
-    if is_confirmed:
-        return Note("ok", f"The credentials are accepted for {model.id}, through {route}.")
-    remedy = "Run `checkrein doctor --live`."
-    return Note("warning", f"{route} answers, but offers no free way to try the credentials and {model.id}.", remedy)
+    if access.is_confirmed:
+        return Note("ok", f"The credentials are accepted for {access.model.id}, through {route}.")
+    text = f"{route} answers, but offers no free way to try the credentials and {access.model.id}."
+    return Note("warning", text, "Run `checkrein doctor --live`.")
 
 
-def _price_note(settings: Settings, prices: PriceTable, price: Price) -> Note:
-    input_usd = price.input * price.premium
-    output_usd = price.output * price.premium
-    origin = "with CHECKREIN_PRICES" if settings.prices else f"at the prices of {prices.date}"
-    return Note("ok", f"A million tokens cost ${input_usd:g} in and ${output_usd:g} out, {origin}.")
+def _failure(lead: str, error: ModelSetupError | ModelFault) -> str:
+    provider_words = error.provider_words if isinstance(error, ModelFault) else ""
+    return quoting_provider(f"{lead}: {error}", provider_words)
 
 
 def _remedy(error: ModelSetupError | ModelFault, settings: Settings) -> str:
@@ -109,6 +121,16 @@ def _remedy(error: ModelSetupError | ModelFault, settings: Settings) -> str:
     else:
         advice = "Set ANTHROPIC_API_KEY to a valid key from the Claude Console."
     return f"{advice} {_DOCS}"
+
+
+def _check_costs(settings: Settings) -> Iterator[Note]:
+    prices = PriceTable.load(settings.prices)
+    price = model_price(settings, prices)
+    input_usd = price.input * price.premium
+    output_usd = price.output * price.premium
+    origin = "with CHECKREIN_PRICES" if settings.prices else f"at the prices of {prices.date}"
+    yield Note("ok", f"A million tokens cost ${input_usd:g} in and ${output_usd:g} out, {origin}.")
+    yield from _check_budgets(settings, price)
 
 
 def _check_budgets(settings: Settings, price: Price) -> Iterator[Note]:

@@ -22,10 +22,11 @@ def doctor(*, live: bool) -> None:
     Exit status: 0 reviews can run, even with warnings; 2 something stops them.
     """
     # These are slow to import, and `--help` does not need them.
+    from bot.checkup.model import check_model, check_model_live
     from bot.checkup.run import run_checkup
     from bot.pulls import gate
 
-    tally = run_checkup(live=live, on_section=_print_title, on_note=_print_note)
+    tally = run_checkup(check_model_live if live else check_model, on_section=_print_title, on_note=_print_note)
     verdict = "Something stops reviews" if tally.has_problem else "Nothing found stops reviews"
     click.echo(f"\n{verdict}: {counted(tally.problems, 'problem')}, {counted(tally.warnings, 'warning')}.")
     sys.exit(gate.exit_code_of_doctor(has_problem=tally.has_problem))
