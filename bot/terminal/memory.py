@@ -25,9 +25,14 @@ class Memory(Record):
     state: State = State()
     tree: str = ""  # that was last reviewed
     reviewed_with: str = ""  # a hash of the model and the rules under which the coverage holds
-    unstaged: list[int] = []  # the numbers of the open findings that only the working tree has had so far
+    unstaged: list[int] = []  # the numbers of the open findings that no `--staged` or `--head` run has met
     on_changed_code: list[int] = []  # the numbers of those on lines that the work adds or removes
     in_base: list[Finding] = []  # open findings on code that has become part of the base
+
+    def was_seen_staged(self, finding: Finding) -> bool:
+        """Whether it has been open in a review of staged or committed work."""
+        was_open = any(each.number == finding.number for each in self.state.open_findings)
+        return was_open and finding.number not in self.unstaged
 
 
 class _Header(BaseModel):

@@ -6,6 +6,7 @@ To the memory, each run is a push. But a terminal has two cases that a pull requ
 - Work becomes part of the base, as when it is pushed to the main branch. Its findings must not stop the next work.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bot.code.change import Change
@@ -21,14 +22,14 @@ MOST_IN_BASE = 100  # findings that keep their ids in case their code is under r
 
 
 @dataclass(frozen=True)
-class Sorted:
+class Triage:
     state: State  # to start from
     left_out: list[Finding] = field(default_factory=list)
     in_base: list[Finding] = field(default_factory=list)
 
 
-def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> Sorted:
-    """Raises `SourceError`."""
+def triage_findings(memory: Memory, change: Change, may_be_left_out: Collection[int]) -> Triage:
+    """`may_be_left_out` has the numbers of the findings whose code this run may not have been given. Raises `SourceError`."""
     state = memory.state
     coverage = state.coverage
     kept = [finding for finding in state.findings if finding.status != "open"]
@@ -37,7 +38,7 @@ def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> S
     for finding, now in _followed(state.open_findings, change):
         if _has_joined_the_base(now, memory, change):
             newly_in_base.append(finding)
-        elif not is_working_tree and finding.number in memory.unstaged and _is_absent(now, change):
+        elif finding.number in may_be_left_out and _is_absent(now, change):
             left_out.append(finding)
         elif now.is_rewritten and _was_left_out(finding, coverage):
             # No push may show that its code is gone, since the last run did not hold that code either.
@@ -56,7 +57,7 @@ def sort_findings(memory: Memory, change: Change, *, is_working_tree: bool) -> S
     if newly_in_base:  # The cause of such a finding may lie in a hunk that is still under review.
         coverage = Coverage()
     state = state.replace(findings=sorted(kept, key=lambda finding: finding.number), coverage=coverage)
-    return Sorted(state, left_out, [*in_base, *newly_in_base][-MOST_IN_BASE:])
+    return Triage(state, left_out, [*in_base, *newly_in_base][-MOST_IN_BASE:])
 
 
 def _followed(findings: list[Finding], change: Change) -> list[tuple[Finding, Finding]]:

@@ -15,7 +15,7 @@ from bot.terminal import snapshots
 from bot.terminal.branches import forget_deleted_branches
 from bot.terminal.checkout import Checkout, LocalWork
 from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
-from bot.terminal.relevance import Sorted, is_on_changed_code, sort_findings
+from bot.terminal.relevance import Triage, is_on_changed_code, triage_findings
 
 # These keys say whether a review runs, how far it gets, and what blocks. Any other may change what it finds.
 _KEYS_THAT_KEEP_COVERAGE = set(
@@ -40,8 +40,8 @@ class BranchMemory:
 
         self._before = self._read()
         self._has_snapshots = snapshots.unpack(checkout.git, files.read_pack())
-        self._sorted = self._sort()
-        self.state = self._under_todays_rules(self._sorted.state)  # to start from
+        self._triage = self._triage_findings()
+        self.state = self._under_todays_rules(self._triage.state)  # to start from
 
     def _read(self) -> Memory:
         try:
@@ -51,18 +51,19 @@ class BranchMemory:
             self.notes.append(f"{problem} Everything is reviewed anew.")
             return Memory()
 
-    def _sort(self) -> Sorted:
+    def _triage_findings(self) -> Triage:
         memory = self._before
         assignment = self._checkout.assignment
         has_findings = memory.state.open_findings or memory.state.pre_existing or memory.in_base
         if not has_findings or not assignment.source.compare().files:
-            return Sorted(memory.state, in_base=memory.in_base)
+            return Triage(memory.state, in_base=memory.in_base)
         change, _ = assignment.read(self._config)
-        sorted_ = sort_findings(memory, change, is_working_tree=self._work.is_working_tree)
-        if sorted_.left_out:
-            count = counted(len(sorted_.left_out), "open finding")
+        may_be_left_out = [] if self._work.is_working_tree else memory.unstaged
+        triage = triage_findings(memory, change, may_be_left_out)
+        if triage.left_out:
+            count = counted(len(triage.left_out), "open finding")
             self.notes.append(f"Left out: {count} on work that is not {'committed' if self._work.head else 'staged'}.")
-        return sorted_
+        return triage
 
     def _under_todays_rules(self, state: State) -> State:
         if not state.coverage.head or self._before.reviewed_with == self._model_and_rules(state.coverage):
@@ -81,7 +82,7 @@ class BranchMemory:
         """Returns the state with what was dismissed during the review, and notes on what could not be kept."""
         with self._files.one_writer_at_a_time():
             state = self._with_new_dismissals(state)
-            left_out = self._with_new_dismissals(State(findings=self._sorted.left_out)).findings
+            left_out = self._with_new_dismissals(State(findings=self._triage.left_out)).findings
             findings = sorted([*state.findings, *left_out], key=lambda finding: finding.number)
             memory = Memory(
                 state=state.replace(findings=findings),
@@ -89,7 +90,7 @@ class BranchMemory:
                 reviewed_with=self._model_and_rules(state.coverage),
                 unstaged=self._unstaged(state),
                 on_changed_code=self._on_changed_code(state, change),
-                in_base=self._sorted.in_base,
+                in_base=self._triage.in_base,
             )
             return state, self._write(memory)
 
@@ -113,15 +114,21 @@ class BranchMemory:
         return state
 
     def _unstaged(self, state: State) -> list[int]:
-        if not self._work.is_working_tree:
-            return [finding.number for finding in self._sorted.left_out]
-        seen_staged = {finding.number for finding in self._before.state.open_findings} - set(self._before.unstaged)
-        return [finding.number for finding in state.open_findings if finding.number not in seen_staged]
+        """A review of the working tree cannot tell what is staged, so its new findings count as unstaged.
+
+        A `--staged` or `--head` run has met every finding but those that it left out.
+        """
+        if self._work.is_working_tree:
+            unstaged = [finding for finding in state.open_findings if not self._before.was_seen_staged(finding)]
+        else:
+            unstaged = self._triage.left_out
+        return [finding.number for finding in unstaged]
 
     def _on_changed_code(self, state: State, change: Change) -> list[int]:
-        left_out = {finding.number for finding in self._sorted.left_out}.intersection(self._before.on_changed_code)
-        reviewed = {finding.number for finding in state.open_findings if is_on_changed_code(finding, change)}
-        return sorted(left_out | reviewed)
+        """This run cannot judge a finding that it left out, so the earlier answer stands."""
+        reviewed = [finding for finding in state.open_findings if is_on_changed_code(finding, change)]
+        left_out = [finding for finding in self._triage.left_out if finding.number in self._before.on_changed_code]
+        return sorted(finding.number for finding in [*reviewed, *left_out])
 
     def _write(self, memory: Memory) -> list[str]:
         if self._is_newer:
