@@ -12,7 +12,7 @@ from bot.plural import counted
 from bot.review.assignment import Assignment
 from bot.review.context import Context
 from bot.terminal.base import Base, BaseFinder
-from bot.terminal.snapshots import snapshot_of
+from bot.terminal.reviewed_commits import commit_of
 from bot.terminal.working_tree import Frozen, freeze, freeze_staged, scratch_copy
 from bot.usage import UsageProblem
 
@@ -71,7 +71,7 @@ def open_checkout(repository: Git, work: LocalWork) -> Iterator[Checkout]:
         names = [readable(os.fsencode(path)) for path in named.values()]
         only = _files(git, [start, frozen.tree], named) if named else None
 
-        head = snapshot_of(git, frozen.tree, parent=None if start == empty_tree else start)
+        head = commit_of(git, frozen.tree, parent=None if start == empty_tree else start)
         with closing(GitSource(git, start, head, only)) as source:
             compared = None if work.is_whole_files else base
             yield Checkout(

@@ -11,7 +11,7 @@ from bot.review.config.keys import Config
 from bot.review.config.rules import read_base_files
 from bot.review.findings import lifecycle
 from bot.review.state import Coverage, Run, State
-from bot.terminal import snapshots
+from bot.terminal import reviewed_commits
 from bot.terminal.branches import forget_deleted_branches
 from bot.terminal.checkout import Checkout, LocalWork
 from bot.terminal.memory import Memory, MemoryFiles, NewerMemory, UnreadableMemory
@@ -39,7 +39,7 @@ class BranchMemory:
         self.notes: list[str] = []
 
         self._before = self._read()
-        self._has_snapshots = snapshots.unpack(checkout.git, files.read_pack())
+        self._has_pack = reviewed_commits.unpack(checkout.git, files.read_pack())
         self._triage = self._triage_findings()
         self.state = self._under_todays_rules(self._triage.state)  # to start from
 
@@ -135,20 +135,20 @@ class BranchMemory:
             return []
         try:
             self._files.write(memory)
-            self._write_snapshots(memory.state)
+            self._write_pack(memory.state)
             forget_deleted_branches(self._checkout.git)
         except OSError as error:
             return [f"The next run may repeat this review, since .git/checkrein cannot be written: {error.strerror}."]
         return []
 
-    def _write_snapshots(self, state: State) -> None:
-        needed = snapshots.snapshots_in(state)
-        if self._has_snapshots and needed == snapshots.snapshots_in(self._before.state):
+    def _write_pack(self, state: State) -> None:
+        needed = reviewed_commits.commits_in(state)
+        if self._has_pack and needed == reviewed_commits.commits_in(self._before.state):
             return
         git = self._checkout.git
         assignment = self._checkout.assignment
-        # An older snapshot cannot be packed once git has lost its base. The newest is the one that matters most.
+        # An older commit cannot be packed once git has lost its base. The newest is the one that matters most.
         for wanted in (needed, [assignment.source.head]):
-            if packed := snapshots.pack(git, wanted, assignment.base_tip):
+            if packed := reviewed_commits.pack(git, wanted, assignment.base_tip):
                 self._files.write_pack(packed)
                 return

@@ -1,7 +1,7 @@
 """Keeps the code that was reviewed, since git drops uncommitted, amended and rebased work.
 
-A snapshot is a commit that no ref names: the reviewed tree, on top of the base. A branch's memory holds its snapshots
-in one pack, outside the repository's own objects.
+Each reviewed tree becomes a commit on top of the base, which no ref names. A branch's memory holds these commits in one
+pack, outside the repository's own objects.
 """
 
 from collections.abc import Collection
@@ -15,13 +15,13 @@ _SIGNATURE = {"NAME": "Checkrein", "EMAIL": "", "DATE": "@0 +0000"}
 _VARIABLES = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _SIGNATURE.items()}
 
 
-def snapshot_of(git: Git, tree: str, parent: str | None) -> str:
+def commit_of(git: Git, tree: str, parent: str | None) -> str:
     """The same files on the same base give the same id, whether they are committed, staged or neither."""
     parents = ["-p", parent] if parent else []
     return git.with_variables(**_VARIABLES)("commit-tree", "--no-gpg-sign", "-m", "Reviewed", *parents, tree)
 
 
-def snapshots_in(state: State) -> set[str]:
+def commits_in(state: State) -> set[str]:
     """Those that a later review compares with."""
     commits = {state.coverage.head, *state.coverage.taken_back.values()}
     for finding in state.findings:
@@ -31,18 +31,18 @@ def snapshots_in(state: State) -> set[str]:
     return {commit for commit in commits if commit}
 
 
-def pack(git: Git, snapshots: Collection[str], base_tip: str) -> bytes | None:
+def pack(git: Git, commits: Collection[str], base_tip: str) -> bytes | None:
     """What these hold and the base does not, but for files too large to review. None if git cannot read it all."""
     options = ["--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any", "--stdin"]
     options.append(f"--filter=blob:limit={MAX_FILE_BYTES + 1}")
     with suppress(GitFailed):
-        objects = git("rev-list", *options, lines=[*snapshots, f"^{base_tip}"]).split()
+        objects = git("rev-list", *options, lines=[*commits, f"^{base_tip}"]).split()
         return git.raw("pack-objects", "--stdout", "--quiet", given="".join(f"{id_}\n" for id_ in objects).encode())
     return None
 
 
 def unpack(git: Git, packed: bytes | None) -> bool:
-    """Lets this run's git read the snapshots. Git checks the whole pack first, and refuses a damaged one."""
+    """Lets this run's git read the commits. Git checks the whole pack first, and refuses a damaged one."""
     if not packed:
         return False
     try:
