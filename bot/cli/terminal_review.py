@@ -25,7 +25,9 @@ from bot.review.state import Run, State
 from bot.settings import Settings, load_terminal_settings
 from bot.terminal import reviews
 from bot.terminal.checkout import LocalWork
-from bot.terminal.targets import Target, open_local, pull_named_by, terminal_runtime
+from bot.terminal.local import open_local
+from bot.terminal.runtime import terminal_runtime
+from bot.terminal.targets import Target, pull_named_by
 from bot.usage import UsageProblem
 
 _FORMATS: dict[str, Callable[[State, Run], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}

@@ -16,7 +16,7 @@ from bot.review.findings.finding import Finding
 from bot.settings import Settings
 from bot.terminal.findings import Listing, listing_of
 from bot.terminal.pull_requests import forge_for, with_owners_policy
-from bot.terminal.targets import terminal_runtime
+from bot.terminal.runtime import terminal_runtime
 from bot.usage import UsageProblem
 
 

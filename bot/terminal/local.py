@@ -1,0 +1,77 @@
+"""Local work as a target: the checkout, its config, and its branch's memory."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from bot.code.git import Git
+from bot.code.globs import exactly
+from bot.pulls.repo_config import check_proposed
+from bot.pulls.runtime import TerminalRuntime
+from bot.review.config.file import ConfigFile, config_at
+from bot.review.config.rules import changes_to_rules
+from bot.review.from_settings import default_config
+from bot.terminal.branches import Branch, branch_at, current_branch
+from bot.terminal.checkout import Checkout, LocalWork, open_checkout, this_repository
+from bot.terminal.memory import MemoryFiles
+from bot.terminal.remembering import BranchMemory
+from bot.terminal.targets import Target
+
+MOST_RULE_FILES_NAMED = 5
+_FROM_HEAD = re.compile(r"(?:HEAD|@)(?:[~^]\d*)*")  # as in `--base HEAD~2`
+
+
+@contextmanager
+def open_local(work: LocalWork, runtime: TerminalRuntime, on_wait: Callable[[], None]) -> Iterator[Target]:
+    """`on_wait` is called if another run has the branch. Raises `UsageProblem` or `SourceError`."""
+    repository = this_repository()
+    branch = _branch_of(work, repository)
+    with ExitStack() as stack:
+        files = MemoryFiles(branch) if branch else None
+        if files:  # The wait comes first, so that the work is read as it is afterwards.
+            stack.enter_context(files.one_review_at_a_time(on_wait))
+        checkout = stack.enter_context(open_checkout(repository, work))
+        assignment = checkout.assignment
+        defaults = default_config(runtime.settings)
+        file = config_at(assignment.source, assignment.base_tip, defaults)
+        notes = checkout.notes
+        if not work.is_whole_files:
+            file = check_proposed(assignment.source, file, defaults)
+            notes = [*notes, *_notes_on_new_rules(checkout)]
+        file = _never_skipping(checkout.named_files, file)
+
+        memory = None
+        if files:
+            memory = BranchMemory(files, checkout, work, runtime=runtime, config=runtime.with_flags(file.config))
+            assignment = replace(assignment, state=memory.state, mode="full" if runtime.mode == "full" else "new")
+            notes = [*notes, *memory.notes]
+        yield Target(assignment, file, checkout.compared_with, notes, memory)
+
+
+def _branch_of(work: LocalWork, repository: Git) -> Branch | None:
+    """Named paths are no branch's work, nor are its last few commits alone. So those are always reviewed anew."""
+    if work.paths or _FROM_HEAD.fullmatch(work.base or ""):
+        return None
+    return branch_at(repository, work.head) if work.head else current_branch(repository)
+
+
+def _notes_on_new_rules(checkout: Checkout) -> list[str]:
+    assignment = checkout.assignment
+    touched = assignment.source.compare().files
+    changed = sorted({path for file in touched for path in (file.path, file.old_path)})
+    rules = changes_to_rules(assignment.source, assignment.base_tip, changed)
+    if not rules:
+        return []
+    names = ", ".join(rules[:MOST_RULE_FILES_NAMED])
+    if len(rules) > MOST_RULE_FILES_NAMED:
+        names += f" and {len(rules) - MOST_RULE_FILES_NAMED} more"
+    base = checkout.compared_with or "the base branch"
+    return [f"Your changes to {names} are not yet in effect: rules and config are read from {base}."]
+
+
+def _never_skipping(named_files: Sequence[str], file: ConfigFile) -> ConfigFile:
+    """A file that was named is reviewed even if it would be skipped. One in a named folder is not."""
+    ignore = [*file.config.ignore, *(f"!{exactly(path)}" for path in named_files)]
+    only_paths = [] if named_files else file.config.only_paths
+    return replace(file, config=file.config.model_copy(update={"ignore": ignore, "only_paths": only_paths}))
