@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from bot.masking import printable
+from bot.cli.text import escaped
 from bot.plural import counted
 from bot.review.estimate import Estimate
 
@@ -35,4 +35,4 @@ def estimate_as_text(estimate: Estimate) -> str:
             "The budget may be too small, since each call must reserve its worst case. What it cannot carry is named. "
             f"About ${estimate.better_budget_usd:.2f} would leave room."
         )
-    return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
+    return "\n".join(escaped(line) for line in lines)

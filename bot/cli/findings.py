@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli.exits import exit_on_wrong_use
+from bot.cli.options import TEXT_OR_JSON
 from bot.masking import one_line
 from bot.usage import UsageProblem
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("pull_request", required=False, metavar="[PR]")
-@click.option("--format", "format_", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+@click.option("--format", "format_", type=TEXT_OR_JSON, default="text")
 def findings(pull_request: str | None, format_: str) -> None:
     """Print the open findings of this branch or of a pull request.
 

@@ -15,6 +15,8 @@ from bot.masking import Masker, one_line
 from bot.review.journal import Journal
 from bot.usage import UsageProblem
 
+_ARGUMENTS_SHOWN = ("id", "path", "pattern", "glob", "start_line", "line")  # of a tool call
+
 
 def say(text: str) -> None:
     """One line that can be no terminal escape and no Actions runner command."""
@@ -62,12 +64,8 @@ def _open_private(trace: Path) -> TextIO:
 def _line(event: Event) -> str | None:
     match event:
         case ToolCall(name=name, arguments=dict(arguments)):
-            main = [
-                str(arguments[key])
-                for key in ("id", "path", "pattern", "glob", "start_line", "line")
-                if key in arguments
-            ]
-            return f"{name} {' '.join(main)}"
+            shown = [str(arguments[key]) for key in _ARGUMENTS_SHOWN if key in arguments]
+            return f"{name} {' '.join(shown)}"
         case ToolResult(is_error=True):
             return f"{event.name} failed: {event.text}"
         case TurnUsage(usage=usage):

@@ -1,6 +1,5 @@
 """`checkrein review`: its options. `terminal_review` does the work."""
 
-import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 import click
 
 from bot.cli.exits import exit_on_wrong_use
+from bot.cli.options import positive_amount
 
+# `ReadTool` is slow to import, so a test holds this list to it.
 _TOOLS = ("read_file", "read_diff", "search", "list_files")
 
 
@@ -18,12 +19,6 @@ def _tools(_: click.Context, __: click.Parameter, value: str | None) -> list[str
     if unknown:
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_TOOLS)}")
     return names
-
-
-def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not (math.isfinite(value) and value > 0):
-        raise click.BadParameter("must be an amount above 0")
-    return value
 
 
 @click.command()
@@ -39,7 +34,7 @@ def dollars(_: click.Context, __: click.Parameter, value: float | None) -> float
 @click.option("--full", is_flag=True, help="Review everything again, and not only what is new.")
 @click.option("--format", "format_", type=click.Choice(["text", "json", "sarif"], case_sensitive=False), default="text")
 @click.option("--max-turns", type=click.IntRange(min=1), help="Model calls a conversation.")
-@click.option("--max-budget-usd", type=float, callback=dollars, help="Dollars for the whole review.")
+@click.option("--max-budget-usd", type=float, callback=positive_amount, help="Dollars for the whole review.")
 @click.option("--allowed-tools", metavar="A,B", callback=_tools, help=f"Of {', '.join(_TOOLS)}.")
 @click.option(
     "--fail-on",

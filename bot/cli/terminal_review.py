@@ -1,7 +1,8 @@
 """`checkrein review` once its options are parsed: the result goes to stdout, the progress to stderr."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -56,11 +57,12 @@ def run(options: Options) -> gate.ExitCode:
     pull = _pull_request(options, runtime.settings)
     configure_logging(runtime.mask, logging.ERROR)
     try:
-        handled = _review_pull(pull, options, runtime) if pull else _review_local(options, runtime)
+        if options.estimate:
+            _print_estimate(pull, options, runtime)
+            return gate.ExitCode.OK
+        handled = _review(pull, options, runtime)
     except (SourceError, ForgeError) as error:
         handled = reviews.not_reviewed(Ending.FAILED, f"The review could not be done: {error}.")
-    if not handled:
-        return gate.ExitCode.OK
 
     assert handled.state and handled.run
     click.echo(runtime.mask.keys_in(_FORMATS[options.format_](handled.state, handled.run)))
@@ -70,7 +72,27 @@ def run(options: Options) -> gate.ExitCode:
     return exit_code
 
 
-def _review_local(options: Options, runtime: TerminalRuntime) -> Handled | None:
+def _review(pull: Request | None, options: Options, runtime: TerminalRuntime) -> Handled:
+    if pull and options.post:
+        return _review_and_post(pull, options, runtime)
+    with _open_target(pull, options, runtime) as target:
+        return reviews.review(target, _watched(runtime, options))
+
+
+def _print_estimate(pull: Request | None, options: Options, runtime: TerminalRuntime) -> None:
+    show = estimate_as_json if options.format_ == "json" else estimate_as_text
+    with _open_target(pull, options, runtime) as target:
+        for note in [*target.notes, *target.config_file.problems]:
+            say(runtime.mask(note))
+        click.echo(runtime.mask(show(reviews.estimate(target, runtime))))
+
+
+def _open_target(pull: Request | None, options: Options, runtime: TerminalRuntime) -> AbstractContextManager[Target]:
+    return _open_pull(pull, options, runtime) if pull else _open_local(options, runtime)
+
+
+@contextmanager
+def _open_local(options: Options, runtime: TerminalRuntime) -> Iterator[Target]:
     if options.staged and options.head:
         raise UsageProblem("--staged and --head exclude each other")
     work = LocalWork(
@@ -79,28 +101,23 @@ def _review_local(options: Options, runtime: TerminalRuntime) -> Handled | None:
     with open_local(work, runtime, on_wait=lambda: say("Waiting for another review of this branch")) as target:
         if target.compared_with:
             say(f"Comparing with {target.compared_with}")
-        return _review_or_estimate(target, options, runtime)
+        yield target
 
 
-def _review_pull(pull: Request, options: Options, runtime: TerminalRuntime) -> Handled | None:
-    from bot.terminal import pull_requests  # GitHub's client is slow to import, and local work does not need it.
+@contextmanager
+def _open_pull(pull: Request, options: Options, runtime: TerminalRuntime) -> Iterator[Target]:
+    # GitHub's client is slow to import, and local work does not need it.
+    from bot.terminal.pull_requests import naming_a_wrong_name_or_token, open_pull
 
-    with pull_requests.naming_a_wrong_name_or_token(options.targets[0]):
-        if options.post:
-            return pull_requests.review_and_post(pull, _watched(runtime, options))
-        with pull_requests.open_pull(pull, runtime) as target:
-            return _review_or_estimate(target, options, runtime)
+    with naming_a_wrong_name_or_token(options.targets[0]), open_pull(pull, runtime) as target:
+        yield target
 
 
-def _review_or_estimate(target: Target, options: Options, runtime: TerminalRuntime) -> Handled | None:
-    """None for an estimate, which is printed here."""
-    if not options.estimate:
-        return reviews.review(target, _watched(runtime, options))
-    for note in [*target.notes, *target.config_file.problems]:
-        say(runtime.mask(note))
-    show = estimate_as_json if options.format_ == "json" else estimate_as_text
-    click.echo(runtime.mask(show(reviews.estimate(target, runtime))))
-    return None
+def _review_and_post(pull: Request, options: Options, runtime: TerminalRuntime) -> Handled:
+    from bot.terminal.pull_requests import naming_a_wrong_name_or_token, review_and_post
+
+    with naming_a_wrong_name_or_token(options.targets[0]):
+        return review_and_post(pull, _watched(runtime, options))
 
 
 def _runtime(options: Options) -> TerminalRuntime:

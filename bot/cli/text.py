@@ -43,18 +43,18 @@ def _open_item(finding: Finding, url: str | None) -> list[str]:
     item = f"- [ ] {_title(finding)} · {click.style(finding.id, bold=True)}"
     lines = [item if finding.verified else f"{item} · unverified", *_explanation(finding)]
     if url:
-        lines.append(f"{_INDENT}{_one_line(url)}")
+        lines.append(f"{_INDENT}{escaped(url)}")
     return lines
 
 
 def _title(finding: Finding) -> str:
     severity = click.style(f"({finding.severity})", fg=_COLOURS[finding.severity])
-    return f"{severity} {_one_line(str(finding.place))} : {_one_line(finding.risk)}"
+    return f"{severity} {escaped(str(finding.place))} : {escaped(finding.risk)}"
 
 
 def _explanation(finding: Finding) -> list[str]:
     lines = _prose(finding.detail, _INDENT)
-    if others := [_one_line(str(place)) for place in finding.also if not place.gone]:
+    if others := [escaped(str(place)) for place in finding.also if not place.gone]:
         lines += _prose(f"Also at {', '.join(others)}", _INDENT)
     if finding.assumes:
         lines += _prose(f"Assumes: {finding.assumes}", _INDENT)
@@ -89,7 +89,7 @@ def _what_was_left_out(run: Run) -> list[str]:
     lines = [f"Set aside: {each.path}:{each.line} : {each.risk} ({each.evidence})" for each in run.refuted]
     lines += [f"Not reviewed: {gap.path}: {gap.reason}" for gap in run.unreviewed]
     lines += [f"Skipped: {gap.path}: {gap.reason}" for gap in run.skipped]
-    return [_one_line(line) for line in lines]
+    return [escaped(line) for line in lines]
 
 
 def _tally(state: State) -> list[str]:
@@ -114,5 +114,6 @@ def _prose(text: str, indent: str = "") -> list[str]:
     return wrapped
 
 
-def _one_line(text: str) -> str:
+def escaped(text: str) -> str:
+    """Control characters and line breaks are spelt out, so that a path reads exactly as it is."""
     return printable(text).replace("\n", "\\n")
