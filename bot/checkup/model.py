@@ -60,9 +60,8 @@ def check_model_live(settings: Settings) -> Iterator[Note]:
     # A gateway may refuse the free check and still serve real calls, which only a live review can show.
     model = access.model if settings.anthropic_base_url or not access.error else None
     if model and access.error:
-        yield Note(
-            "warning", _failure("The free check failed", access.error), "None is needed if the live review works."
-        )
+        text = _failure("The free check failed", access.error)
+        yield Note("warning", text, "None is needed if the live review works.")
     else:
         yield _access_note(settings, access)
     yield from _check_costs(settings)

@@ -8,7 +8,7 @@ import click
 
 from bot.cli.exits import exit_on_wrong_use
 from bot.cli.interrupts import abandon_on_signal
-from bot.cli.options import TEXT_OR_JSON, positive_amount
+from bot.cli.options import TEXT_OR_JSON, above_zero
 from bot.plural import counted
 
 if TYPE_CHECKING:
@@ -29,10 +29,8 @@ _EFFORT = click.Choice(["low", "medium", "high", "xhigh", "max"], case_sensitive
 @click.option("--effort", type=_EFFORT, help="In place of CHECKREIN_EFFORT.")
 @click.option("--instructions", metavar="TEXT", help="Guidance that is added to the config's.")
 @click.option("--config", type=_FILE, help="A checkrein.yml, in place of the default one and each repository's own.")
-@click.option(
-    "--max-budget-usd", default=25.0, callback=positive_amount, help="Dollars for all cases, over all resumes."
-)
-@click.option("--case-budget-usd", type=float, callback=positive_amount, help="In place of CHECKREIN_MAX_BUDGET_USD.")
+@click.option("--max-budget-usd", default=25.0, callback=above_zero, help="Dollars for all cases, over all resumes.")
+@click.option("--case-budget-usd", type=float, callback=above_zero, help="In place of CHECKREIN_MAX_BUDGET_USD.")
 @click.option("--max-turns", type=click.IntRange(min=1), help="In place of CHECKREIN_MAX_TURNS.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=4, help="Cases at once.")
 @click.option("--tolerance", type=click.IntRange(min=0), default=3, help="Lines by which a finding may miss a defect.")

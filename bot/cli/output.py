@@ -1,4 +1,4 @@
-"""A review's result as JSON."""
+"""A review's result as JSON, and what its other formats share with that."""
 
 import json
 from collections.abc import Mapping
@@ -37,12 +37,17 @@ def as_json(state: State, run: Run, urls: Urls | None = None) -> str:
     return json.dumps(report, indent=2)
 
 
+def other_places(finding: Finding) -> list[Place]:
+    """Those with the same cause whose lines still stand."""
+    return [place for place in finding.also if not place.gone]
+
+
 def _defect(finding: Finding) -> dict[str, Any]:
     return {
         **_place(finding.place),
         **finding.model_dump(include={"severity", "risk", "detail", "verified"}),
         "suggestion": finding.current_suggestion,
-        "also": [_place(place) for place in finding.also if not place.gone],
+        "also": [_place(place) for place in other_places(finding)],
         "assumes": finding.assumes or None,
     }
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from bot.cli.exits import exit_on_wrong_use
-from bot.cli.options import positive_amount
+from bot.cli.options import above_zero
 
 # `ReadTool` is slow to import, so a test holds this list to it.
 _TOOLS = ("read_file", "read_diff", "search", "list_files")
@@ -34,7 +34,7 @@ def _tools(_: click.Context, __: click.Parameter, value: str | None) -> list[str
 @click.option("--full", is_flag=True, help="Review everything again, and not only what is new.")
 @click.option("--format", "format_", type=click.Choice(["text", "json", "sarif"], case_sensitive=False), default="text")
 @click.option("--max-turns", type=click.IntRange(min=1), help="Model calls a conversation.")
-@click.option("--max-budget-usd", type=float, callback=positive_amount, help="Dollars for the whole review.")
+@click.option("--max-budget-usd", type=float, callback=above_zero, help="Dollars for the whole review.")
 @click.option("--allowed-tools", metavar="A,B", callback=_tools, help=f"Of {', '.join(_TOOLS)}.")
 @click.option(
     "--fail-on",

@@ -29,7 +29,7 @@ class Triage:
 
 
 def triage_findings(memory: Memory, change: Change, may_be_left_out: Collection[int]) -> Triage:
-    """`may_be_left_out` has the numbers of the findings whose code this run may not have been given. Raises `SourceError`."""
+    """`may_be_left_out` numbers the findings whose code this run may not have been given. Raises `SourceError`."""
     state = memory.state
     coverage = state.coverage
     kept = [finding for finding in state.findings if finding.status != "open"]
