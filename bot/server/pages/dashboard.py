@@ -14,7 +14,7 @@ from bot.server.cap_warnings import cap_uses
 from bot.server.credentials import Credentials
 from bot.server.jobs import Jobs
 from bot.server.lessons import forget_lesson
-from bot.server.pages import accounts, lessons, listing, record, spreadsheet, trace
+from bot.server.pages import lessons, listing, monthly, record, spreadsheet, trace
 from bot.server.pages.access import NO_APP_YET, Access
 from bot.server.pages.explanations import explanation_of
 from bot.server.pages.metrics import Metrics
@@ -56,42 +56,42 @@ class Dashboard:
         return routes
 
     def overview(self) -> Response:
-        selection = self._query(listing.Selection)
+        filters = self._query(listing.Filters)
         settings = self._credentials.settings
         return self._page(
             "overview",
             setup_advice=None if self._credentials.services else NO_APP_YET,
             warnings=self._warnings(),
             due_for_retry=retry.due_for_retry(self._database, settings),
-            selection=selection,
+            filters=filters,
             statuses=listing.STATUS_FILTERS,
             repos=repos_by_spend(self._database),
-            spend=spend_of(self._database, selection.repo),
-            outcomes=outcomes_of(self._database, selection.repo),
+            spend=spend_of(self._database, filters.repo),
+            outcomes=outcomes_of(self._database, filters.repo),
             queue=listing.queue_of(self._database),
-            page=listing.page_of(self._database, selection),
+            page=listing.page_of(self._database, filters),
         )
 
     def findings(self) -> Response:
-        selection = self._query(listing.Selection)
-        outcomes = outcomes_of(self._database, selection.repo)
-        return self._page("findings", selection=selection, repos=repos_by_spend(self._database), outcomes=outcomes)
+        filters = self._query(listing.Filters)
+        outcomes = outcomes_of(self._database, filters.repo)
+        return self._page("findings", filters=filters, repos=repos_by_spend(self._database), outcomes=outcomes)
 
     def spend(self) -> Response:
-        chosen = self._query(accounts.Chosen)
+        filters = self._query(monthly.Filters)
         return self._page(
             "spend",
             warnings=self._warnings(),
-            chosen=chosen,
+            filters=filters,
             repos=repos_by_spend(self._database),
-            spend=spend_of(self._database, chosen.repo),
-            accounts=accounts.accounts_of(self._database, chosen),
+            spend=spend_of(self._database, filters.repo),
+            monthly=monthly.monthly_spend_of(self._database, filters),
         )
 
     def spend_csv(self) -> Response:
-        chosen = self._query(accounts.Chosen)
-        lines = spreadsheet.export(self._database, self._credentials.mask, chosen)
-        headers = {"Content-Disposition": f"attachment; filename=checkrein-spend-{chosen.month or 'all'}.csv"}
+        filters = self._query(monthly.Filters)
+        lines = spreadsheet.export(self._database, self._credentials.mask, filters)
+        headers = {"Content-Disposition": f"attachment; filename=checkrein-spend-{filters.month or 'all'}.csv"}
         return Response(lines, mimetype="text/csv", headers=headers)
 
     def retry(self) -> AnyResponse:
@@ -100,25 +100,25 @@ class Dashboard:
         return redirect(url_for("dashboard.overview", queued=len(retried.queued)), code=303)
 
     def lessons(self) -> Response:
-        chosen = self._query(lessons.Chosen)
-        page = lessons.page_of(self._database, chosen)
-        return self._page("lessons", chosen=chosen, repos=repos_by_spend(self._database), page=page)
+        filters = self._query(lessons.Filters)
+        page = lessons.page_of(self._database, filters)
+        return self._page("lessons", filters=filters, repos=repos_by_spend(self._database), page=page)
 
     def delete_lesson(self, repo_id: int, number: int) -> AnyResponse:
-        chosen = self._query(lessons.Chosen)
+        filters = self._query(lessons.Filters)
         with self._database.write() as connection:
             was_known = forget_lesson(connection, repo_id, number)
         if not was_known:
             return self._templates.notice(404, "No such lesson", f"That repository has no L{number}.", leads_home=True)
         log.info("the dashboard deleted lesson L%d of repository %d", number, repo_id)
-        return redirect(url_for("dashboard.lessons", repo=chosen.repo, deleted=number), code=303)
+        return redirect(url_for("dashboard.lessons", repo=filters.repo, deleted=number), code=303)
 
     def review(self, job_id: int) -> Response:
         job = self._job(job_id)
         progress = f"{job.state}-{job.deferrals}-{job.progress}"
         if request.args.get("seen") == progress:  # The page that follows this review is up to date.
             return Response(status=204)
-        chosen = request.args.get("conversation")
+        conversation = request.args.get("conversation")
         kept = record.record_of(self._database, job_id)
         return self._page(
             "review",
@@ -127,7 +127,7 @@ class Dashboard:
             record=kept,
             explanation=explanation_of(job, kept),
             continuation=record.continuation_of(self._database, job),
-            conversations=trace.conversations_of(self._database, self._credentials.mask, job_id, chosen),
+            conversations=trace.conversations_of(self._database, self._credentials.mask, job_id, conversation),
             others=record.reviews_of_same_pull(self._database, job),
         )
 

@@ -17,7 +17,7 @@ LARGEST_NUMBER = 2**31 - 1
 Number = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
 
 
-class Chosen(BaseModel):
+class Filters(BaseModel):
     """The page's query string."""
 
     repo: Id | None = None
@@ -38,7 +38,7 @@ class Page:
     has_older: bool
 
 
-def page_of(database: Database, chosen: Chosen) -> Page:
+def page_of(database: Database, filters: Filters) -> Page:
     """Newest first."""
     query = (
         sa.select(lessons, repos.c.name)
@@ -46,8 +46,8 @@ def page_of(database: Database, chosen: Chosen) -> Page:
         .where(lessons.c.stage != "forgotten")
         .order_by(lessons.c.given_at.desc(), lessons.c.repo_id, lessons.c.number.desc())
     )
-    if chosen.repo is not None:
-        query = query.where(lessons.c.repo_id == chosen.repo)
-    rows = database.read(query.offset((chosen.page - 1) * PAGE_SIZE).limit(PAGE_SIZE + 1))
+    if filters.repo is not None:
+        query = query.where(lessons.c.repo_id == filters.repo)
+    rows = database.read(query.offset((filters.page - 1) * PAGE_SIZE).limit(PAGE_SIZE + 1))
     entries = [Listed(row.repo_id, row.name, lesson_of(row)) for row in rows[:PAGE_SIZE]]
     return Page(entries, has_older=len(rows) > PAGE_SIZE)

@@ -31,7 +31,7 @@ _reviewed_or_paid = sa.func.coalesce(jobs.c.status, sa.case((jobs.c.cost_usd > 0
 IS_NOTABLE = sa.func.coalesce(_reviewed_or_paid, sa.func.nullif(jobs.c.obstacle, "deferred")).is_not(None)
 
 
-class Selection(BaseModel):
+class Filters(BaseModel):
     """The overview's query string. Pages are cut at an id, so the last is as quick as the first."""
 
     repo: Id | None = None
@@ -56,14 +56,14 @@ class Queue:
     first: list[sa.Row[Any]]  # The running jobs, then those that are due soonest.
 
 
-def page_of(database: Database, selection: Selection) -> Page:
+def page_of(database: Database, filters: Filters) -> Page:
     """One page of the chosen jobs, newest first."""
-    search = search_for(selection.q)
+    search = search_for(filters.q)
     chosen = sa.select(*LISTED_COLUMNS).where(IS_FOR_US, search.condition)
-    if selection.status or not search.names_a_pull:  # For one pull request, every event may be the one looked for.
-        chosen = chosen.where(_has_status(selection.status))
-    if selection.repo is not None:
-        chosen = chosen.where(jobs.c.repo_id == selection.repo)
+    if filters.status or not search.names_a_pull:  # For one pull request, every event may be the one looked for.
+        chosen = chosen.where(_has_status(filters.status))
+    if filters.repo is not None:
+        chosen = chosen.where(jobs.c.repo_id == filters.repo)
 
     def older_than(job_id: int, *, limit: int) -> list[sa.Row[Any]]:
         return database.read(chosen.where(jobs.c.id < job_id).order_by(jobs.c.id.desc()).limit(limit))
@@ -73,10 +73,10 @@ def page_of(database: Database, selection: Selection) -> Page:
         return list(reversed(oldest_first))
 
     rows = []
-    if selection.after is not None:
-        rows = newer_than(selection.after, limit=PAGE_SIZE)
+    if filters.after is not None:
+        rows = newer_than(filters.after, limit=PAGE_SIZE)
     if len(rows) < PAGE_SIZE:  # Paging towards the newest jobs ends on the whole first page, not on a short one.
-        rows = older_than(selection.before or LARGEST_ID, limit=PAGE_SIZE)
+        rows = older_than(filters.before or LARGEST_ID, limit=PAGE_SIZE)
     if not rows:
         return Page(jobs=[], has_newer=False, has_older=False)
     return Page(

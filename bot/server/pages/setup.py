@@ -13,7 +13,7 @@ from bot.github.answers import GitHubError
 from bot.github.app import manifest
 from bot.server.credentials import Credentials, is_same_secret
 from bot.server.pages.rendering import POLICY, Templates, protect
-from bot.server.pages.setup_form import SetupForm, Verdict, check_form, needs_model_key, url_problem
+from bot.server.pages.setup_form import SetupForm, Validation, check_form, needs_model_key, url_problem
 from bot.server.worker import Worker
 from bot.settings import SAVED_CREDENTIALS
 
@@ -42,7 +42,7 @@ class Setup:
         self._require_token(request.args.get("token", ""))
         guessed_url = f"https://{request.host}"
         form = SetupForm(public_url="" if url_problem(guessed_url) else guessed_url)
-        return self._form_page(form, Verdict())
+        return self._form_page(form, Validation())
 
     def confirm(self) -> Response:
         """Step 2 checks the answers, and shows the button that creates the App on GitHub."""
@@ -51,17 +51,17 @@ class Setup:
         if kept_key := self._credentials.kept_key(form.model_key):
             form = replace(form, model_key=kept_key)
         settings = self._credentials.settings
-        verdict = check_form(form, settings)
-        if verdict.problems:
-            return self._form_page(form, verdict)
+        validation = check_form(form, settings)
+        if validation.problems:
+            return self._form_page(form, validation)
         variables = {}
-        if verdict.model_key:
-            variables["ANTHROPIC_API_KEY"] = verdict.model_key
+        if validation.model_key:
+            variables["ANTHROPIC_API_KEY"] = validation.model_key
         if form.wants_dashboard and not settings.admin_token:
             variables["CHECKREIN_ADMIN_TOKEN"] = secrets.token_urlsafe(24)
         proof = secrets.token_urlsafe(32)
         self._credentials.keep_draft(_state_of(proof), variables)
-        return self._confirmation_page(form, verdict, proof)
+        return self._confirmation_page(form, validation, proof)
 
     def finish(self) -> Response:
         """Step 3 is where GitHub sends the browser back to. It fetches the App's credentials and shows them once."""
@@ -115,21 +115,21 @@ class Setup:
         log.info("the App %s is set up", app.name)
         return None
 
-    def _form_page(self, form: SetupForm, verdict: Verdict) -> Response:
+    def _form_page(self, form: SetupForm, validation: Validation) -> Response:
         settings = self._credentials.settings
         return self._templates.page(
             "setup",
-            422 if verdict.problems else 200,
+            422 if validation.problems else 200,
             form=form,
-            verdict=verdict,
+            validation=validation,
             settings=settings,
             token=self._credentials.setup_token(),
             needs_key=needs_model_key(settings),
-            key_ticket=self._credentials.keep_key(verdict.model_key) if verdict.model_key else "",
+            key_ticket=self._credentials.keep_key(validation.model_key) if validation.model_key else "",
             port=request.environ.get("SERVER_PORT", settings.port),
         )
 
-    def _confirmation_page(self, form: SetupForm, verdict: Verdict, proof: str) -> Response:
+    def _confirmation_page(self, form: SetupForm, validation: Validation, proof: str) -> Response:
         settings = self._credentials.settings
         state = _state_of(proof)
         origin = _browser_origin()
@@ -137,7 +137,7 @@ class Setup:
         response = self._templates.page(
             "setup_confirm",
             form=form,
-            verdict=verdict,
+            validation=validation,
             settings=settings,
             action=form.manifest.form_url(settings, state),
             fields=json.dumps(form.manifest.fields(way_back, state)),

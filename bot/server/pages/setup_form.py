@@ -46,7 +46,7 @@ class SetupForm:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     """What came of checking a form."""
 
     problems: dict[str, str] = field(default_factory=dict)  # They are keyed by the field's name, in the form's order.
@@ -56,7 +56,7 @@ class Verdict:
     may_allow_private_url: bool = False  # The address is private, but so may be the company's own GitHub.
 
 
-def check_form(form: SetupForm, settings: Settings) -> Verdict:
+def check_form(form: SetupForm, settings: Settings) -> Validation:
     problems = {}
     may_allow_private_url = settings.is_enterprise_server and _is_private_url(form.public_url)
     is_allowed = may_allow_private_url and form.allows_private_url
@@ -64,32 +64,32 @@ def check_form(form: SetupForm, settings: Settings) -> Verdict:
         problems["public_url"] = problem
     if form.organisation and not _ORGANISATION.fullmatch(form.organisation):
         problems["organisation"] = "Give the name as it stands in the organisation's URL, such as acme-inc."
-    model_verdict = _check_model(form, settings)
+    model_validation = _check_model(form, settings)
     return replace(
-        model_verdict, problems=problems | model_verdict.problems, may_allow_private_url=may_allow_private_url
+        model_validation, problems=problems | model_validation.problems, may_allow_private_url=may_allow_private_url
     )
 
 
-def _check_model(form: SetupForm, settings: Settings) -> Verdict:
+def _check_model(form: SetupForm, settings: Settings) -> Validation:
     key = ""  # If the server has credentials, they would win over a typed key, so it is not used.
     if needs_model_key(settings):
         if not form.model_key:
-            return Verdict({"model_key": "Give an API key."}, model_is_unchecked=form.skips_model_check)
+            return Validation({"model_key": "Give an API key."}, model_is_unchecked=form.skips_model_check)
         key = form.model_key
         settings = settings.model_copy(update={"anthropic_api_key": SecretStr(key)})
     try:
         model = connect_model(settings)
         if form.skips_model_check:
-            return Verdict(model_key=key, model_is_unchecked=True)
+            return Validation(model_key=key, model_is_unchecked=True)
         is_confirmed = model.check()  # A gateway may offer no free check.
     except (ModelFault, ModelSetupError) as error:
-        return Verdict(
+        return Validation(
             {"model_key": _model_problem(error, key_was_typed=bool(key))},
             model_key="" if error.kind is FaultKind.CREDENTIALS_REFUSED else key,
             model_is_unchecked=form.skips_model_check,
             model_check_failed=isinstance(error, ModelFault),
         )
-    return Verdict(model_key=key, model_is_unchecked=not is_confirmed)
+    return Validation(model_key=key, model_is_unchecked=not is_confirmed)
 
 
 def _model_problem(error: ModelFault | ModelSetupError, *, key_was_typed: bool) -> str:

@@ -9,29 +9,29 @@ import sqlalchemy as sa
 
 from bot.masking import Masker, one_line
 from bot.server.database import Database
-from bot.server.pages.accounts import Chosen, in_month
+from bot.server.pages.monthly import Filters, in_month
 from bot.server.tables import calls, jobs, repos
 
 TOKENS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
 HEADER = ("day", "repository", "pull_request", "author", "cost_usd", "job", "event", "status", *TOKENS)
 
 
-def export(database: Database, mask: Masker, chosen: Chosen) -> Iterator[str]:
+def export(database: Database, mask: Masker, filters: Filters) -> Iterator[str]:
     """The file in pieces, oldest day first. A database that is away raises here, before the first piece is sent."""
-    in_period = in_month(chosen.month) if chosen.month else sa.true()
-    days = database.read(sa.select(calls.c.day).where(in_period, chosen.in_repo).distinct().order_by(calls.c.day))
+    in_period = in_month(filters.month) if filters.month else sa.true()
+    days = database.read(sa.select(calls.c.day).where(in_period, filters.in_repo).distinct().order_by(calls.c.day))
 
     def pieces() -> Iterator[str]:
         yield _as_csv([HEADER])
         for (day,) in days:
-            yield _as_csv(_cells(day, job, mask) for job in _paid_jobs(database, day, chosen))
+            yield _as_csv(_cells(day, job, mask) for job in _paid_jobs(database, day, filters))
 
     return pieces()
 
 
-def _paid_jobs(database: Database, day: str, chosen: Chosen) -> list[sa.Row[Any]]:
+def _paid_jobs(database: Database, day: str, filters: Filters) -> list[sa.Row[Any]]:
     sums = [sa.func.sum(calls.c[name]).label(name) for name in ("cost_usd", *TOKENS)]
-    per_job = sa.select(calls.c.job_id, *sums).where(calls.c.day == day, chosen.in_repo)
+    per_job = sa.select(calls.c.job_id, *sums).where(calls.c.day == day, filters.in_repo)
     paid = per_job.group_by(calls.c.job_id).subquery()
     query = sa.select(paid, repos.c.name, jobs.c.number, jobs.c.author, jobs.c.kind, jobs.c.status)
     query = query.join_from(paid, jobs, jobs.c.id == paid.c.job_id).join(repos, repos.c.id == jobs.c.repo_id)

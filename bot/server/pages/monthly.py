@@ -17,7 +17,7 @@ from bot.server.pages.listing import Id
 from bot.server.tables import calls, jobs, repos
 
 
-class Chosen(BaseModel):
+class Filters(BaseModel):
     """The query string of the page and of its CSV file."""
 
     month: str | None = Field(None, pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])$")
@@ -36,7 +36,7 @@ class Share:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accounts:
+class MonthlySpend:
     months: dict[str, float]  # newest first
     month: str  # The rest is about this one.
     total: Share
@@ -48,16 +48,16 @@ def in_month(month: str) -> sa.ColumnElement[bool]:
     return calls.c.day.between(f"{month}-01", f"{month}-31")
 
 
-def accounts_of(database: Database, chosen: Chosen) -> Accounts:
+def monthly_spend_of(database: Database, filters: Filters) -> MonthlySpend:
     this_month = f"{today():%Y-%m}"
-    month = chosen.month or this_month
+    month = filters.month or this_month
     months: defaultdict[str, float] = defaultdict(float, {this_month: 0, month: 0})
-    by_day = sa.select(calls.c.day, sa.func.sum(calls.c.cost_usd).label("usd")).where(chosen.in_repo)
+    by_day = sa.select(calls.c.day, sa.func.sum(calls.c.cost_usd).label("usd")).where(filters.in_repo)
     for row in database.read(by_day.group_by(calls.c.day)):
         months[row.day[:7]] += row.usd or 0
 
-    pulls = _paid_pulls(database, in_month(month) & chosen.in_repo)
-    return Accounts(
+    pulls = _paid_pulls(database, in_month(month) & filters.in_repo)
+    return MonthlySpend(
         months=dict(sorted(months.items(), reverse=True)),
         month=month,
         total=Share(month, months[month], len({(pull.repo, pull.number) for pull in pulls})),
