@@ -65,6 +65,7 @@ class Dashboard:
             due_for_retry=retry.due_for_retry(self._database, settings),
             filters=filters,
             statuses=listing.STATUS_FILTERS,
+            longest_search=listing.LONGEST_SEARCH,
             repos=repos_by_spend(self._database),
             spend=spend_of(self._database, filters.repo),
             outcomes=outcomes_of(self._database, filters.repo),

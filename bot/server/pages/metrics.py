@@ -9,16 +9,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from bot.review.state import Status
-from bot.server.cap_warnings import cap_uses
+from bot.server.cap_warnings import WARNING_SHARE, cap_uses
 from bot.server.database import Database
 from bot.server.pages.listing import queue_depths
-from bot.server.pages.spend import spend_of
+from bot.server.pages.spend import TOKEN_KINDS, spend_of
 from bot.server.tables import jobs, repos
 from bot.settings import Settings
 
 BUCKET_SECONDS = (10, 30, 60, 120, 300, 600, 1800)
 STATUSES: tuple[str, ...] = get_args(Status)
-TOKEN_KINDS = ("input", "output", "cache_write", "cache_read")
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ class Metrics(Collector):
     def _caps(self) -> Iterator[Metric]:
         labels = ["cap", "repository"]
         shares = GaugeMetricFamily("checkrein_cap_used_ratio", "The share of a cap that is spent.", labels=labels)
-        warnings = GaugeMetricFamily("checkrein_cap_warning", "1 once 80% of a cap is spent.", labels=labels)
+        meaning = f"1 once {WARNING_SHARE:.0%} of a cap is spent."
+        warnings = GaugeMetricFamily("checkrein_cap_warning", meaning, labels=labels)
         for use in cap_uses(self.database, self.settings):
             shares.add_metric([use.period, use.repo], use.share)
             warnings.add_metric([use.period, use.repo], int(use.is_high))

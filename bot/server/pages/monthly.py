@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from bot.server.cap_warnings import today
 from bot.server.database import Database
 from bot.server.pages.listing import Id
+from bot.server.pages.spend import calls_of_repo
 from bot.server.tables import calls, jobs, repos
 
 
@@ -25,7 +26,7 @@ class Filters(BaseModel):
 
     @property
     def in_repo(self) -> sa.ColumnElement[bool]:
-        return sa.true() if self.repo is None else calls.c.repo_id == self.repo
+        return calls_of_repo(self.repo)
 
 
 @dataclass(frozen=True)

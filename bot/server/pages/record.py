@@ -59,9 +59,10 @@ class JobRecord:
         """The id on the pull request of what a verifier knew as `claim`, such as N1. Empty if it has none."""
         if conversation.startswith(f"{REVERTS}-"):
             return self.reverted_ids.get(claim, "")
-        return next(
-            (each.finding for each in self.reports if (each.conversation, each.claim) == (conversation, claim)), ""
-        )
+        for report in self.reports:
+            if report.conversation == conversation and report.claim == claim:
+                return report.finding
+        return ""
 
 
 def find_job(database: Database, job_id: int) -> sa.Row[Any] | None:

@@ -10,6 +10,7 @@ from flask import Blueprint, Response, url_for
 
 from bot import __version__
 from bot.masking import printable
+from bot.server.cap_warnings import WARNING_SHARE
 from bot.server.pages.formats import FILTERS
 
 POLICY = (
@@ -35,7 +36,9 @@ class Templates:
         self._environment.filters.update(
             FILTERS, url_path=self._url_path, code_spans=self._code_spans, sentence=self._sentence
         )
-        self._environment.globals.update(url_for=url_for, version=__version__, now=time.time)
+        self._environment.globals.update(
+            url_for=url_for, version=__version__, now=time.time, warning_percent=100 * WARNING_SHARE
+        )
 
     def page(self, name: str, http_status: int = 200, /, **values: Any) -> Response:
         html = self._environment.get_template(f"{name}.html").render(values)

@@ -15,6 +15,7 @@ from bot.server.tables import calls, repos
 
 CHART_DAYS = 30
 FORECAST_DAYS = 7  # A whole week holds as many quiet days as any other.
+TOKEN_KINDS = ("input", "output", "cache_write", "cache_read")
 _SETTLED_USD = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
 
 
@@ -60,12 +61,17 @@ class Spend:
         return min(amount for amount in round_amounts if amount >= highest)
 
 
+def calls_of_repo(repo_id: int | None) -> sa.ColumnElement[bool]:
+    """None stands for all repositories."""
+    return sa.true() if repo_id is None else calls.c.repo_id == repo_id
+
+
 def spend_of(database: Database, repo_id: int | None = None) -> Spend:
     """What one repository spent, or all of them."""
     last_day = today()
     chart_days = [last_day - timedelta(days=days_ago) for days_ago in reversed(range(CHART_DAYS))]
     month_days = [last_day.replace(day=day) for day in range(1, last_day.day + 1)]
-    in_repo = sa.true() if repo_id is None else calls.c.repo_id == repo_id
+    in_repo = calls_of_repo(repo_id)
     usd_by_day = _usd_by_day(database, {*chart_days, *month_days}, in_repo)
     is_in_flight = (calls.c.day == str(last_day)) & calls.c.cost_usd.is_(None)
     reserved_usd = database.read_value(sa.select(sa.func.sum(calls.c.reserved_usd)).where(is_in_flight, in_repo))

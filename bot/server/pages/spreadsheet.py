@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from bot.masking import Masker, one_line
 from bot.server.database import Database
 from bot.server.pages.monthly import Filters, in_month
+from bot.server.pages.spend import TOKEN_KINDS
 from bot.server.tables import calls, jobs, repos
 
-TOKENS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
+TOKENS = tuple(f"{kind}_tokens" for kind in TOKEN_KINDS)
 HEADER = ("day", "repository", "pull_request", "author", "cost_usd", "job", "event", "status", *TOKENS)
 
 

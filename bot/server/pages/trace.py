@@ -48,6 +48,11 @@ class Turn:
     def prompt_tokens(self) -> int:
         return int(self.call.input_tokens + self.call.cache_write_tokens + self.call.cache_read_tokens)
 
+    @property
+    def cost_is_at_most(self) -> bool:
+        """A call that got no reply, and may have been billed, is charged at its worst case."""
+        return bool(self.call.cost_usd) and not self.call.stop_reason
+
 
 @dataclass
 class Conversation:
@@ -64,8 +69,7 @@ class Conversation:
 
     @property
     def cost_is_at_most(self) -> bool:
-        """A call that got no reply, and may have been billed, is charged at its worst case."""
-        return any(turn.call.cost_usd and not turn.call.stop_reason for turn in self.turns)
+        return any(turn.cost_is_at_most for turn in self.turns)
 
     @property
     def replies(self) -> int:
