@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from bot.code.source import Side
 from bot.review.records import LineNumber
+from bot.settings import requirement_of
 from bot.usage import UsageProblem
 
 
@@ -146,5 +147,5 @@ def _explain(error: ValidationError) -> str:
     where = "".join(steps).lstrip(".") or "the case"
     if first["type"] == "missing":
         return f"{where} is missing"
-    complaint = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+    complaint = requirement_of(first["msg"]).removeprefix("String ")
     return f"{where} {complaint}"

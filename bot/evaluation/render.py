@@ -28,10 +28,10 @@ def as_json(result: Report | Estimate, mask: Masker) -> str:
 def as_text(result: Report | Estimate, mask: Masker) -> str:
     if isinstance(result, Estimate):
         lines = _estimate(result)
-    elif result.branch:
-        lines = _unlabelled_report(result)
-    else:
+    elif result.has_labels:
         lines = _labelled_report(result)
+    else:
+        lines = _unlabelled_report(result)
     return "\n".join(printable(mask(line)).replace("\n", " ") for line in lines)
 
 
@@ -88,7 +88,7 @@ def _labelled_details(case: CaseResult) -> list[str]:
         else:
             details += [f"found {label}", f"   by {_finding(case.findings[defect.finding])}"]
     details += [f"unmatched {_finding(finding)}" for finding in case.findings if not finding.matched]
-    details += [f"wrongly removed {_where(removed)}: {removed.risk}" for removed in case.removed if removed.at_a_defect]
+    details += [f"wrongly removed {_places([each])}: {each.risk}" for each in case.removed if each.at_a_defect]
     return details + case.notes
 
 
@@ -168,7 +168,7 @@ def _change(case: CaseResult | EstimatedCase, cases: Sequence[CaseResult | Estim
 def _spending(report: Report) -> str:
     return (
         f"{report.model}, effort {report.effort}: {report.counts.scored} of {counted(report.counts.cases, 'case')} "
-        f"{'reviewed' if report.branch else 'scored'}, ${report.cost_usd:.2f} of ${report.budget_usd:.2f} spent"
+        f"{'scored' if report.has_labels else 'reviewed'}, ${report.cost_usd:.2f} of ${report.budget_usd:.2f} spent"
     )
 
 
@@ -196,10 +196,6 @@ def _label(places: Sequence[Location], description: str, fixed_by: str | None) -
 
 def _finding(finding: ScoredFinding) -> str:
     return f"{_places([finding, *finding.also])} ({finding.severity}): {finding.risk}"
-
-
-def _where(location: Location) -> str:
-    return f"{location.path}:{_lines(location)}"
 
 
 def _lines(location: Location) -> str:

@@ -128,3 +128,7 @@ class Report:
     cases: list[CaseResult]
     notes: list[str]
     caveat: str
+
+    @property
+    def has_labels(self) -> bool:
+        return self.branch is None

@@ -44,17 +44,17 @@ class Store:
     def close(self) -> None:
         self._connection.close()
 
-    def __call__(self, statement: str, *values: Any) -> list[Any]:
+    def execute(self, statement: str, *values: Any) -> list[Any]:
         with self._lock:
             return self._connection.execute(statement, values).fetchall()
 
     def spent(self, subject: str) -> float:
-        return float(self("select total(usd) from calls where subject = ?", subject)[0][0])
+        return float(self.execute("select total(usd) from calls where subject = ?", subject)[0][0])
 
     def forget(self, subject: str) -> None:
         # In this order, a crash between the two leaves a case that is replayed, not a result that cost nothing.
-        self("delete from kept where subject = ?", subject)
-        self("delete from calls where subject = ?", subject)
+        self.execute("delete from kept where subject = ?", subject)
+        self.execute("delete from calls where subject = ?", subject)
 
 
 class CaseJournal(Journal):
@@ -64,7 +64,7 @@ class CaseJournal(Journal):
     """
 
     def __init__(self, store: Store, subject: str, total: TotalBudget) -> None:
-        self._sql = store
+        self._store = store
         self._subject = subject
         self._total = total
         self.out_of_money = False
@@ -73,20 +73,21 @@ class CaseJournal(Journal):
         self._last_refused = 0.0
 
     def load(self, key: str) -> Any:
-        rows = self._sql("select value from kept where subject = ? and key = ?", self._subject, key)
+        rows = self._store.execute("select value from kept where subject = ? and key = ?", self._subject, key)
         return json.loads(rows[0][0]) if rows else None
 
     def store(self, key: str, value: Any) -> None:
-        self._sql("replace into kept values (?, ?, ?)", self._subject, key, json.dumps(value))
+        self._store.execute("replace into kept values (?, ?, ?)", self._subject, key, json.dumps(value))
 
     def spent(self) -> float:
         """A call that an outage or a kill swallowed counts against the total, but says nothing about the review."""
         answered = "select total(usd) from calls where subject = ? and json_extract(attempt, '$.reply') is not null"
-        return float(self._sql(answered, self._subject)[0][0])
+        return float(self._store.execute(answered, self._subject)[0][0])
 
     def past(self, conversation: str) -> list[Attempt]:
         query = "select attempt from calls where subject = ? and conversation = ? order by id"
-        return [_ATTEMPT.validate_python(json.loads(row[0])) for row in self._sql(query, self._subject, conversation)]
+        rows = self._store.execute(query, self._subject, conversation)
+        return [_ATTEMPT.validate_python(json.loads(attempt)) for (attempt,) in rows]
 
     def open(self, attempt: Attempt) -> bool:
         reservation = self._total.reserve(attempt.reserved_usd)
@@ -98,7 +99,8 @@ class CaseJournal(Journal):
         # Charged in full until it settles, which is right if this process dies first.
         lost = json.dumps(asdict(attempt) | {"cost_usd": attempt.reserved_usd})
         insert = "insert into calls values (null, ?, ?, ?, ?) returning id"
-        attempt.id = self._sql(insert, self._subject, attempt.conversation, attempt.reserved_usd, lost)[0][0]
+        rows = self._store.execute(insert, self._subject, attempt.conversation, attempt.reserved_usd, lost)
+        attempt.id = rows[0][0]
         return True
 
     def _note_wait(self) -> None:
@@ -112,4 +114,4 @@ class CaseJournal(Journal):
     def close(self, attempt: Attempt) -> None:
         self._total.settle(attempt)
         update = "update calls set usd = ?, attempt = ? where id = ?"
-        self._sql(update, attempt.cost_usd, json.dumps(asdict(attempt)), attempt.id)
+        self._store.execute(update, attempt.cost_usd, json.dumps(asdict(attempt)), attempt.id)
