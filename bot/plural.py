@@ -1,7 +1,16 @@
-"""A number with its noun."""
+"""A number with its noun, and a list of names with the number that it leaves out."""
+
+from collections.abc import Sequence
 
 
 def counted(number: int, noun: str) -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.checkup.notes import Level, Note, listed
+from bot.checkup.notes import Level, Note
 from bot.github.app.registration import Grants, Installation, Registration
+from bot.plural import listed
 from bot.settings import Settings
 
 

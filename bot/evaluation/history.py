@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bot.code.git import Git
+from bot.code.main_branch import main_branch_names
 from bot.code.source import SourceError
 from bot.evaluation.blame import blame
 from bot.evaluation.commits import ShallowClone, base_of
@@ -103,8 +104,7 @@ class History:
 
 def _main_branch(git: Git) -> tuple[str, str]:
     """Its name and its tip. The local copy counts only if it has all that origin's has."""
-    default = git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", check=False)
-    for name in filter(None, [default.removeprefix("refs/remotes/origin/"), "main", "master"]):
+    for name in main_branch_names(git):
         local = git.commit(f"refs/heads/{name}")
         remote = git.commit(f"refs/remotes/origin/{name}")
         if local and (not remote or git("merge-base", local, remote, check=False) == remote):

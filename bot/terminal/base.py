@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bot.code.git import Git
+from bot.code.main_branch import USUAL_BRANCHES, main_branch_names
 from bot.plural import counted
 from bot.usage import UsageProblem
 
 USUAL_REMOTES = ("upstream", "origin")
-USUAL_BRANCHES = ("main", "master")
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,7 @@ class BaseFinder:
 
     def usual(self) -> Base | None:
         """The main branch. A local one counts only if no remote has one, since its unpushed commits are own work."""
-        default = self._git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", check=False)
-        branches = ["HEAD", default.removeprefix("refs/remotes/origin/"), *USUAL_BRANCHES]
+        branches = ["HEAD", *main_branch_names(self._git)]
         remotes = self._remotes(self._branch, *USUAL_BRANCHES)
         candidates = [base for remote in remotes for base in self._first_on(remote, branches)]
         if not candidates:

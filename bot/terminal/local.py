@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bot.code.git import Git
 from bot.code.globs import exactly
+from bot.plural import listed
 from bot.pulls.repo_config import check_proposed
 from bot.pulls.runtime import TerminalRuntime
 from bot.review.config.file import ConfigFile, config_at
@@ -63,9 +64,7 @@ def _notes_on_new_rules(checkout: Checkout) -> list[str]:
     rules = changes_to_rules(assignment.source, assignment.base_tip, changed)
     if not rules:
         return []
-    names = ", ".join(rules[:MOST_RULE_FILES_NAMED])
-    if len(rules) > MOST_RULE_FILES_NAMED:
-        names += f" and {len(rules) - MOST_RULE_FILES_NAMED} more"
+    names = listed(rules, MOST_RULE_FILES_NAMED)
     base = checkout.compared_with or "the base branch"
     return [f"Your changes to {names} are not yet in effect: rules and config are read from {base}."]
 
