@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bot.agent import FaultKind, Model, ModelFault, ModelSetupError, Price, PriceTable
 from bot.checkup.live import check_live
 from bot.checkup.notes import Note, quoting_provider
+from bot.review.caps import PULL_CAP, SERVER_CAPS
 from bot.review.from_settings import connect_model, model_price
 from bot.review.planning.costs import carries_one_call, smallest_call_usd
 from bot.settings import Settings, variable_of
@@ -26,7 +27,7 @@ _REMEDY_OF_KIND: dict[FaultKind | None, str] = {
     FaultKind.DATA_SHARING: "Ask the project's administrator to turn it on, or choose one of those models.",
     FaultKind.BASE_URL: "For https://gateway.example.com/v1/messages, give https://gateway.example.com.",
 }
-_SERVER_BUDGETS = ("max_pr_budget_usd", "max_daily_budget_usd", "max_repo_daily_budget_usd", "max_monthly_budget_usd")
+_SERVER_BUDGETS = [field for field in Settings.model_fields if variable_of(field) in (PULL_CAP, *SERVER_CAPS)]
 
 
 @dataclass(frozen=True)
