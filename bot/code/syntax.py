@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 
 import yaml
 
+from bot.code.grammar import fits_grammar
+
 # Only these languages are checked, because ast-grep panics on one that it does not know.
 _SUFFIXES = {
     "bash": ".sh .bash",
@@ -57,14 +59,14 @@ def language_of(path: str) -> str | None:
 
 
 def breaks_syntax(path: str, before: str, after: str) -> bool:
-    """Whether a file parsed before an edit and no longer does. False if its language is unknown."""
+    """Whether a file parsed before an edit and no longer does. False if that cannot be told."""
     language = language_of(path)
     if language is None:
         return False
     strict_parser = _STRICT_PARSERS.get(language)
     if strict_parser and _is_accepted_by(strict_parser, before):
         return not _is_accepted_by(strict_parser, after)
-    return not _fits_grammar(after, language) and _fits_grammar(before, language)
+    return fits_grammar(after, language) is False and fits_grammar(before, language) is True
 
 
 def _is_accepted_by(parser: Callable[[str], object], text: str) -> bool:
@@ -73,23 +75,4 @@ def _is_accepted_by(parser: Callable[[str], object], text: str) -> bool:
             parser(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError, yaml.YAMLError):
         return False
-    return True
-
-
-def _fits_grammar(text: str, language: str) -> bool:
-    from ast_grep_py import SgRoot  # It takes 45 MB, so it is loaded on first use.
-
-    if not text.strip():
-        return True
-    waiting = [SgRoot(text, language).root()]
-    while waiting:
-        node = waiting.pop()
-        if node.kind() == "ERROR":
-            return False
-        children = node.children()
-        # To get past a missing token, the parser makes up an empty one. Only a text node may really be empty.
-        may_be_empty = "content" in node.kind() or node.kind() == "raw_text"
-        if not children and not node.text() and not may_be_empty:
-            return False
-        waiting += children
     return True
