@@ -17,7 +17,6 @@ from bot.private_key import as_pem
 
 SAVED_CREDENTIALS = "credentials.env"  # The set-up page writes this file in the data folder.
 LONG_PASSWORD = 24  # characters. A random dashboard password of this length cannot be guessed.
-LONGEST_DRAIN_SECONDS = 900
 _WORKING_ENV_FILE = Path(".env")
 _ENV_FILE_ENCODING = "utf-8-sig"
 _SERVER_ONLY = ("database_url", "port")  # On a developer's machine or in a workflow, they belong to another program.
@@ -113,7 +112,7 @@ class Settings(BaseSettings):
     concurrency: int = _prefixed("concurrency", 16, gt=0)
     debounce_seconds: float = _prefixed("debounce_seconds", 15.0, ge=0, le=86400)
     lease_seconds: float = _prefixed("lease_seconds", 60.0, ge=1, le=86400)
-    drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=LONGEST_DRAIN_SECONDS)
+    drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=900)
     trace_days: int = _prefixed("trace_days", 30, ge=0, le=36500)
     cache_mb: int = _prefixed("cache_mb", 2000, ge=0)
     allowed_owners: str | None = _prefixed("allowed_owners")

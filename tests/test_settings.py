@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.cli.serve import check_start
 from bot.data_folder import private_folder
 from bot.settings import (
     Settings,
@@ -32,11 +33,26 @@ def test_a_private_key_works_as_hosts_store_it(monkeypatch, form):
     assert load_settings().private_key() == private_key()
 
 
-def test_a_broken_key_stops_the_start_without_being_printed(cli):
+@pytest.fixture
+def refusal(monkeypatch, capsys):
+    """What `checkrein serve` prints as it refuses to start. Keywords are environment variables."""
+
+    def refusal(host="127.0.0.1", **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(SystemExit) as ending:
+            check_start(host, None)
+        printed = capsys.readouterr()
+        assert (ending.value.code, printed.out) == (2, "")
+        return printed.err
+
+    return refusal
+
+
+def test_a_broken_key_stops_the_start_without_being_printed(refusal):
     broken = private_key()[:400]
-    result = cli("serve", GITHUB_APP_ID="1", GITHUB_WEBHOOK_SECRET="secret", GITHUB_PRIVATE_KEY=broken)
-    assert result.exit_code == 2 and result.stderr.startswith("checkrein: GITHUB_PRIVATE_KEY is not")
-    assert broken[100:120] not in result.output
+    printed = refusal(GITHUB_APP_ID="1", GITHUB_WEBHOOK_SECRET="secret", GITHUB_PRIVATE_KEY=broken)
+    assert printed.startswith("checkrein: GITHUB_PRIVATE_KEY is not") and broken[100:120] not in printed
 
 
 @pytest.mark.parametrize("command", ["review", "findings", "eval --last 1", "action"])
@@ -58,10 +74,9 @@ def test_a_broken_key_gets_one_line_from_the_other_commands_too(cli, checkout, c
         ("GITHUB_API_URL", "github.example.com"),
     ],
 )
-def test_a_wrong_setting_gets_one_line_that_names_it(cli, name, value):
-    result = cli("serve", **{name: value})
-    (line,) = result.stderr.splitlines()
-    assert result.exit_code == 2 and name in line
+def test_a_wrong_setting_gets_one_line_that_names_it(refusal, name, value):
+    (line,) = refusal(**{name: value}).splitlines()
+    assert name in line
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -121,9 +136,9 @@ def test_an_enterprises_web_address_follows_from_its_api(monkeypatch, api, serve
     assert load_settings().github_server_url == server
 
 
-def test_a_key_in_place_of_its_path_is_not_printed(cli):
-    done = cli("serve", GITHUB_PRIVATE_KEY_PATH="MIIE" * 400)
-    assert (done.exit_code, done.stderr) == (2, "checkrein: GITHUB_PRIVATE_KEY_PATH: there is no file at that path\n")
+def test_a_key_in_place_of_its_path_is_not_printed(refusal):
+    printed = refusal(GITHUB_PRIVATE_KEY_PATH="MIIE" * 400)
+    assert printed == "checkrein: GITHUB_PRIVATE_KEY_PATH: there is no file at that path\n"
 
 
 def test_a_key_with_two_lines_swapped_is_refused(monkeypatch):
@@ -140,9 +155,8 @@ def test_a_databases_password_is_masked_unless_it_is_a_plain_word(monkeypatch, p
     assert load_settings().masker()(password) == shown
 
 
-def test_an_address_that_cannot_be_listened_on_gets_one_line(cli):
-    done = cli("serve", "--host", "localhost:8000")
-    assert done.exit_code == 2 and "checkrein: --host" in done.stderr
+def test_an_address_that_cannot_be_listened_on_gets_one_line(refusal):
+    assert "checkrein: --host" in refusal(host="localhost:8000")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """`checkrein serve`: its options, and the link to the set-up page. `bot.server` does the work."""
 
 import errno
+import logging
 import socket
+import sys
 import time
 from typing import Any
 
@@ -19,6 +21,7 @@ Checkrein has no GitHub App yet. To create one, open this link. Keep it to yours
 On a host or behind a tunnel, put the public address in place of this one, and keep the rest of the link.
 If you have an App, set GITHUB_APP_ID, GITHUB_PRIVATE_KEY, GITHUB_WEBHOOK_SECRET and ANTHROPIC_API_KEY instead.
 """
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -28,11 +31,38 @@ def serve(host: str, port: int | None) -> None:
     """Run the GitHub App: its webhook, its job workers and its dashboard."""
     from bot.server import process  # It is slow to import, and `--help` does not need it.
 
-    app = build_app(host, port)
-    chosen_port = app.config["PORT"]
+    process.look_up_proxies()
+    chosen_port = _check_start_in_a_child(host, port)
+    process.serve(_load_app, host, chosen_port)
+
+
+def _check_start_in_a_child(host: str, port: int | None) -> int:
+    """This process becomes gunicorn's main one, which stays small only if the app is never loaded in it."""
+    import multiprocessing
+
+    forking = multiprocessing.get_context("fork")
+    receiver, sender = forking.Pipe(duplex=False)
+    child = forking.Process(target=lambda: sender.send(check_start(host, port)))
+    child.start()
+    child.join()
+    if child.exitcode:
+        sys.exit(child.exitcode)
+    return int(receiver.recv())
+
+
+def check_start(host: str, port: int | None) -> int:
+    """Exits with one line if the server cannot start. Else it migrates the database, and gives the port."""
+    chosen_port: int = build_app(host, port).config["PORT"]
     with exit_on_wrong_use():
         _check_address(host, chosen_port)
-    process.serve(app, host, chosen_port)
+    return chosen_port
+
+
+def _load_app() -> Any:
+    from bot.server.app import create_app
+    from bot.settings import load_server_settings
+
+    return create_app(load_server_settings())
 
 
 def _check_address(host: str, port: int) -> None:
@@ -50,14 +80,12 @@ def _check_address(host: str, port: int) -> None:
 
 
 def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:
-    """The Flask app, for this command and for `app.py`. Until there is a GitHub App, it prints the set-up link."""
-    from bot.server.app import create_app
-    from bot.settings import load_server_settings
-
+    """The Flask app, for this command and for `app.py`. It warns of the disk, and prints any set-up link."""
     with exit_on_wrong_use():
-        settings = load_server_settings()
-        app = create_app(settings)
-    app.config["PORT"] = port or settings.port
+        app = _load_app()
+    app.config["PORT"] = port or app.config["PORT"]
+    if warning := app.config["WARNING"]:
+        log.warning("%s", warning)
     if path := app.config["SETUP_PATH"]:
         click.echo(INVITATION.format(host=_host_for_link(host), port=app.config["PORT"], path=path), err=True)
     return app

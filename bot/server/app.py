@@ -1,7 +1,5 @@
 """Puts the server together. Nothing here starts a thread, so the app can be built before gunicorn forks."""
 
-import logging
-
 import sqlalchemy as sa
 from flask import Blueprint, Flask
 
@@ -21,7 +19,6 @@ from bot.server.worker import Worker, prepare_queues
 from bot.settings import Settings
 
 MAX_FORM_BYTES = 100_000  # The webhook allows more for itself.
-log = logging.getLogger(__name__)
 
 
 def create_app(settings: Settings) -> Flask:
@@ -35,12 +32,13 @@ def create_app(settings: Settings) -> Flask:
     jobs = Jobs(database)
     prepare_queues(jobs, settings)
     database.engine.dispose()  # A connection must not cross a fork.
-    if warning := throw_away_disk_warning(database):
-        log.warning("%s %s", warning, THROW_AWAY_DISK_REMEDY)
     worker = Worker(settings, jobs, credentials)
 
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_FORM_BYTES
+    app.config["PORT"] = settings.port
+    disk_warning = throw_away_disk_warning(database)
+    app.config["WARNING"] = f"{disk_warning} {THROW_AWAY_DISK_REMEDY}" if disk_warning else None
     app.config["SETUP_PATH"] = None if credentials.services else f"/setup?token={credentials.setup_token()}"
     app.extensions["checkrein"] = worker
     app.before_request(worker.start)

@@ -1,4 +1,8 @@
-"""How gunicorn runs the server. `checkrein serve` and the checkout's gunicorn.conf.py both use these settings."""
+"""How gunicorn runs the server. `checkrein serve` and the checkout's gunicorn.conf.py both use these settings.
+
+Gunicorn's main process only restarts the worker, so this module imports none of the app. A forked worker copies each
+page that it touches, and a main process that held the app would cost 35 MB more.
+"""
 
 import gc
 import os
@@ -6,20 +10,21 @@ import signal
 import threading
 import time
 import urllib.request
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from bot.server.allocator import release_large_blocks
-from bot.server.app import worker_of
-from bot.settings import LONGEST_DRAIN_SECONDS
+from bot.server.allocator import keep_little_free_memory
+
+if TYPE_CHECKING:
+    from bot.server.worker import Worker
 
 LAST_REQUESTS_SECONDS = 5
 
 
-def on_starting(_arbiter: Any) -> None:
+def look_up_proxies() -> None:
     """Looks the system's proxies up before the fork. On macOS, doing so after it can crash the process.
 
     Python asks the system only if no variable names a proxy or an exception, so this always sets one.
@@ -33,8 +38,8 @@ def on_starting(_arbiter: Any) -> None:
 def post_worker_init(gunicorn_worker: Any) -> None:
     """Jobs start here, after the fork. On SIGTERM they drain, while gunicorn answers the last requests."""
     gc.freeze()  # The libraries' objects never die, so the garbage collector need not walk them.
-    release_large_blocks()
-    job_worker = worker_of(gunicorn_worker.wsgi)
+    keep_little_free_memory()
+    job_worker = _job_worker_in(gunicorn_worker)
     gunicorn_handler = signal.getsignal(signal.SIGTERM)
 
     def drain_and_end() -> None:
@@ -53,24 +58,30 @@ def post_worker_init(gunicorn_worker: Any) -> None:
 
 def worker_exit(_arbiter: Any, gunicorn_worker: Any) -> None:
     """Hands the jobs over and ends the process. gunicorn may also call this in its main process, which must go on."""
-    app = getattr(gunicorn_worker, "wsgi", None)  # A worker that failed to start has none.
-    if app and gunicorn_worker.pid == os.getpid():
-        worker_of(app).leave()
+    has_started = getattr(gunicorn_worker, "wsgi", None) is not None
+    if has_started and gunicorn_worker.pid == os.getpid():
+        _job_worker_in(gunicorn_worker).leave()
         os._exit(0)  # An ordinary exit would wait for the threads of jobs that are no longer ours.
+
+
+def _job_worker_in(gunicorn_worker: Any) -> "Worker":
+    from bot.server.app import worker_of
+
+    return worker_of(gunicorn_worker.wsgi)
 
 
 OPTIONS = {
     "worker_class": "gthread",
     "threads": 8,
-    "graceful_timeout": LONGEST_DRAIN_SECONDS + 2 * LAST_REQUESTS_SECONDS,  # The worker ends itself in time.
-    "on_starting": on_starting,
+    "graceful_timeout": 24 * 3600,  # The worker ends itself, after CHECKREIN_DRAIN_SECONDS.
+    "on_starting": lambda _arbiter: look_up_proxies(),
     "control_socket_disable": True,
     "post_worker_init": post_worker_init,
     "worker_exit": worker_exit,
 }
 
 
-def serve(app: Flask, host: str, port: int) -> None:
+def serve(load_app: Callable[[], object], host: str, port: int) -> None:
     """Runs gunicorn with one worker process, until it is told to stop."""
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     options = OPTIONS | {"bind": address, "workers": 1}
@@ -80,8 +91,8 @@ def serve(app: Flask, host: str, port: int) -> None:
             for name, value in options.items():
                 self.cfg.set(name, value)
 
-        def load(self) -> Flask:
-            return app
+        def load(self) -> object:
+            return load_app()
 
     gc.freeze()
     Server().run()

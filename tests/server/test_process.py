@@ -1,20 +1,36 @@
+import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import requests
 
-from tests.fakes.processes import free_port, wait_for
+from tests.fakes.processes import CHECKREIN, free_port, wait_for
 from tests.fakes.scripts import BROKEN, PROJECT, Pause, Reviewing
 
 ROOT = Path(__file__).parents[2]
+GUNICORN = [sys.executable, "-m", "gunicorn", "app:app", "--config", ROOT / "gunicorn.conf.py", "--pythonpath", ROOT]
+
+
+@pytest.mark.parametrize(("command", "status"), [([CHECKREIN, "serve"], 2), ([*GUNICORN, "--bind", "127.0.0.1:0"], 4)])
+def test_a_wrong_setting_ends_the_server(command, status):
+    environment = os.environ | {"CHECKREIN_MAX_TURNS": "0"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr.count("checkrein: CHECKREIN_MAX_TURNS")) == (status, 1)
+
+
+def test_gunicorns_main_process_holds_none_of_the_apps_libraries():
+    listing = "import sys, bot.cli.main, bot.server.process; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", listing], text=True).split()
+    assert "gunicorn" in loaded and {"pydantic", "flask", "sqlalchemy", "anthropic"}.isdisjoint(loaded)
 
 
 def test_gunicorn_serves_the_app_and_asks_for_what_it_missed(serve, github, pr):
     port = free_port()
     assert github.deliver(pr.opened(), f"http://127.0.0.1:{port}/webhook") == 0
-    options = ["--config", ROOT / "gunicorn.conf.py", "--pythonpath", ROOT, "--bind", f"127.0.0.1:{port}"]
-    server = serve(port, [sys.executable, "-m", "gunicorn", "app:app", *options])
+    server = serve(port, [*GUNICORN, "--bind", f"127.0.0.1:{port}"])
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
     wait_for(lambda: f'"delivery": "{github.deliveries[0]["guid"]}", "pull": "acme/store#1"' in server.log)
 
