@@ -47,6 +47,9 @@ class _Sample:
     def preload(self, commit: str) -> None:
         """Both versions are at hand already."""
 
+    def preload_files(self, paths: Sequence[str]) -> None:
+        """The one file is at hand already."""
+
     def holds(self, sha: str) -> bool:
         return True
 

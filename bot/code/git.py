@@ -188,6 +188,9 @@ class GitSource:
     def preload(self, commit: str) -> None:
         """Every object is at hand already, or was left out of the clone on purpose."""
 
+    def preload_files(self, paths: Sequence[str]) -> None:
+        """Reading them one by one is as quick."""
+
     def holds(self, sha: str) -> bool:
         return sha not in self._lacking
 

@@ -1,6 +1,7 @@
 """All that a review knows of where code comes from. Everything is read at pinned commits."""
 
 import codecs
+import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -117,8 +118,16 @@ class Source(Protocol):
     def preload(self, commit: str) -> None:
         """Many of this commit's files are about to be read: get them in bulk, as far as that is possible."""
 
+    def preload_files(self, paths: Sequence[str]) -> None:
+        """These few files of the head are about to be read: get them at once, if that saves time. Raises nothing."""
+
     def holds(self, sha: str) -> bool:
         """Whether reading this blob is free."""
+
+
+def blob_id(content: bytes) -> str:
+    """Git's id for this content."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def text_of(content: bytes) -> str:

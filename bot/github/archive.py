@@ -5,7 +5,6 @@ trusted, and each file is known only by the hash of its content.
 """
 
 import gzip
-import hashlib
 import logging
 import tarfile
 import time
@@ -17,7 +16,7 @@ from typing import IO, Any, cast
 import requests
 import urllib3
 
-from bot.code.source import MAX_FILE_BYTES, Tree
+from bot.code.source import MAX_FILE_BYTES, Tree, blob_id
 from bot.github.answers import GitHubError
 from bot.github.api import Api
 
@@ -93,7 +92,7 @@ def blobs_in_archive(
         with requests.get(link, stream=True, timeout=30, verify=api.connections.verify) as response:
             response.raise_for_status()
             for content in _contents(gzip.GzipFile(fileobj=response.raw), limits):
-                sha = _blob_id(content)
+                sha = blob_id(content)
                 if sha in wanted:
                     yield sha, content
     except _READ_ERRORS as error:
@@ -117,7 +116,3 @@ def _contents(unpacked: gzip.GzipFile, limits: ArchiveLimits) -> Iterator[bytes]
                 yield member.linkname.encode(errors="surrogateescape")
             elif member.isfile() and member.size <= MAX_FILE_BYTES and (file := archive.extractfile(member)):
                 yield file.read()
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -20,6 +20,7 @@ from bot.concurrency import LockPerKey, parallel_map
 from bot.github.answers import GitHubError
 from bot.github.api import Api, Json
 from bot.github.archive import ArchiveLimits, blobs_in_archive
+from bot.github.file_contents import read_contents
 from bot.github.trees import TreeLister
 from bot.pulls.pull import Pull
 
@@ -96,6 +97,13 @@ class GitHubSource:
         came_through_git = self._mirror.tree(commit) is not None
         if not came_through_git:
             self._preload_archive(commit)
+
+    def preload_files(self, paths: Sequence[str]) -> None:
+        if len(paths) < 2:
+            return
+        with suppress(GitHubError):  # Each file can still be fetched alone.
+            for sha, content in read_contents(self._api, self._pull.repo, self.head, paths).items():
+                self._downloads.add(sha, content)
 
     def _preload_archive(self, commit: str) -> None:
         if not self._is_closed:

@@ -263,6 +263,9 @@ class MemorySource:
     def preload(self, commit):
         pass
 
+    def preload_files(self, paths):
+        pass
+
     def holds(self, sha):
         return sha in self.repo.blobs
 

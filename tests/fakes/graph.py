@@ -13,6 +13,8 @@ def answer_query(hub, query, variables, viewer):
         return {"data": {"repository": {"tip": {"oid": repo.main}, **_configs(repo, ".github/")}}}
     if repo and "HEAD:checkrein.yml" in query:
         return {"data": {"repository": _configs(repo, "")}}
+    if repo and "file0" in variables:
+        return _files(repo, variables)
     if repo and "issue(number" in query:
         return _issues(repo, re.findall(r"(\w+): issue\(number: (\d+)", query))
     if not repo or variables["number"] not in repo.pulls:
@@ -29,6 +31,15 @@ def _configs(repo, folder):
     return {suffix: None if blob is None else _blob(blob) for suffix, blob in blobs.items()}
 
 
+def _files(repo, variables):
+    found = {}
+    for alias in variables.keys() - {"owner", "name"}:
+        commit, _, path = variables[alias].partition(":")
+        content = repo.trees[commit].get(path)
+        found[alias] = None if content is None else _blob(content)
+    return {"data": {"repository": found}}
+
+
 def _issues(repo, wanted):
     titles = {alias: repo.issues.get(int(number)) for alias, number in wanted}
     found = {alias: titles[alias] and {"number": int(n), "title": titles[alias], "body": None} for alias, n in wanted}
@@ -37,7 +48,8 @@ def _issues(repo, wanted):
 
 
 def _blob(content):
-    return {"oid": blob_id(content), "text": None if b"\0" in content else content.decode(), "byteSize": len(content)}
+    text = None if b"\0" in content else content[:512_000].decode(errors="replace")
+    return {"oid": blob_id(content), "text": text, "byteSize": len(content)}
 
 
 def _resolve(hub, id_, resolver):

@@ -22,6 +22,30 @@ def test_a_review_that_reads_nothing_needs_few_requests_and_no_archive(run, repo
     assert len(github.requests) <= 12 and not github.count("tarball")
 
 
+def long_function(name, last_line):
+    return f"def {name}():\n    first_of_{name} = 0\n" + "    pass\n" * 20 + f"    {last_line}\n" + "\n" * 9
+
+
+def edited_functions(repo, endings):
+    """A pull request that changes the last line of a long function in each file. The bytes follow the function."""
+    repo.commit({f"{name}.py": long_function(name, "old()").encode() + end for name, end in endings.items()})
+    return repo.open({f"{name}.py": long_function(name, "new()").encode() + end for name, end in endings.items()})
+
+
+def test_the_changed_functions_of_many_files_cost_one_request(run, repo, github, claude):
+    names = [f"job{n}" for n in range(20)]
+    run(edited_functions(repo, dict.fromkeys(names, b"")).opened())
+    assert all(f"first_of_{name} = 0" in claude.finder_tasks[0] for name in names)
+    assert not github.count("git/blobs") and len(github.requests) <= 13
+
+
+def test_a_file_that_graphql_gives_altered_is_fetched_alone(run, repo, github, claude):
+    endings = {"plain": b"", "latin": b"# caf\xe9\n", "accents": "# é\r\n".encode()}
+    run(edited_functions(repo, endings).opened())
+    assert all(f"first_of_{name} = 0" in claude.finder_tasks[0] for name in endings)
+    assert github.count("git/blobs") == 1
+
+
 def test_files_without_a_patch_and_past_githubs_list_are_reviewed(run, repo, claude):
     files = modules(3050, lines=1) | {"wide.py": "".join(f"name_{n} = '{'w' * 100}'\n" for n in range(2000))}
     run((pr := repo.open(files)).opened(), settings={"max_budget_usd": 25})

@@ -32,6 +32,7 @@ def _rest_of_functions(hunks_by_path: Mapping[str, Sequence[Hunk]], reader: Read
     paths = [path for path, hunks in hunks_by_path.items() if _may_cut_a_function(path, hunks, reader)]
     to_fetch = [path for path in paths if not change.source.holds(change.blob_of(path) or "")]
     paths = [path for path in paths if path not in to_fetch[MOST_FETCHED:]]
+    change.source.preload_files(to_fetch[:MOST_FETCHED])
     functions = parallel_map(lambda path: _unshown_lines(path, hunks_by_path[path], reader), paths)
 
     around: dict[str, list[Line]] = {path: [] for path in paths}
