@@ -1,4 +1,4 @@
-"""Who may do what on a pull request: give commands, close a finding, and be heard in a thread."""
+"""Who may do what on a pull request: give commands, close a finding, accept a commit, and be heard in a thread."""
 
 from collections.abc import Sequence
 
@@ -54,6 +54,13 @@ def may_close(login: str | None, finding: Finding, *, pull: Pull, policy: Policy
     """
     if not gate.blocks(finding, policy) and not policy.gate_is_unknown:
         return True
+    return may_lift_a_block(login, pull, policy, maintainers)
+
+
+def may_accept(login: str | None, pull: Pull, policy: Policy, maintainers: Maintainers) -> bool:
+    """Whether this person may accept a commit without a complete review. Under a gate, that lifts a block."""
+    if not policy.may_have_gate:
+        return may_command(login, maintainers)
     return may_lift_a_block(login, pull, policy, maintainers)
 
 

@@ -61,9 +61,7 @@ class Snapshot:
         return permissions.may_close(login, finding, pull=self.pull, policy=self.policy, maintainers=self.maintainers)
 
     def may_accept(self, login: str | None) -> bool:
-        if not self.policy.may_have_gate:
-            return self.may_command(login)
-        return permissions.may_lift_a_block(login, self.pull, self.policy, self.maintainers)
+        return permissions.may_accept(login, self.pull, self.policy, self.maintainers)
 
     def may_object(self, login: str | None) -> bool:
         return permissions.may_object(login, self.pull, self.config, self.maintainers)
