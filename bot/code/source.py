@@ -100,6 +100,11 @@ class Comparison:
     files: list[Touched]
     unlisted: int = 0  # How many more changed files could not even be named.
 
+    @property
+    def paths(self) -> set[str]:
+        """With the old path of each renamed file, since moving a file out of a folder changes that folder too."""
+        return {path for file in self.files for path in (file.path, file.old_path)}
+
 
 class Source(Protocol):
     """Safe to use from several threads. Each method may raise `SourceError`."""

@@ -125,7 +125,7 @@ class Trial:
         with closing(subject.source()) as source:
             file = self.setup.config_for(subject, source)
             reviewed = review(subject.assignment(source), self._reviewer(file.config, watch))
-            changed = {path for touched in source.compare().files for path in (touched.path, touched.old_path)}
+            changed = source.compare().paths
         if reason := watch.paused_for or watch.fault:
             return _unfinished(reason)
         labelled = {place.path for label in subject.labels for place in label.places}

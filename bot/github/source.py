@@ -8,6 +8,7 @@ import base64
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -169,10 +170,10 @@ class GitHubSource:
             cannot_be_checked = new.truncated and file.path not in new.entries
             if is_as_at_head or cannot_be_checked:
                 files.setdefault(file.path, file)
-        named = list(files.values())
+        named = Comparison(truncated.base, list(files.values()))
         if old.truncated or new.truncated:
-            return Comparison(truncated.base, named, unlisted=max(0, self._pull.changed_files - len(named)))
-        return Comparison(truncated.base, named + _other_differences(old, new, named))
+            return replace(named, unlisted=max(0, self._pull.changed_files - len(named.files)))
+        return replace(named, files=named.files + _other_differences(old, new, named.paths))
 
     def _files_of_pull(self) -> list[Touched]:
         page_count = math.ceil(min(self._pull.changed_files, MOST_FILES_IN_PULL) / FILES_PER_PAGE)
@@ -196,9 +197,8 @@ def _get(api: Api, repo: str, path: str, **parameters: Any) -> Any:
         raise SourceError(str(error), is_transient=error.is_transient, retry_after=error.retry_after) from error
 
 
-def _other_differences(old: Tree, new: Tree, named: list[Touched]) -> list[Touched]:
+def _other_differences(old: Tree, new: Tree, named_paths: set[str]) -> list[Touched]:
     """The files in which two whole trees differ, apart from those that are already named."""
-    named_paths = {file.path for file in named} | {file.old_path for file in named}
     all_paths = old.entries.keys() | new.entries.keys()
     differing = {path for path in all_paths if old.entries.get(path) != new.entries.get(path)}
     files = []

@@ -37,8 +37,7 @@ def check_proposed(source: Source, file: ConfigFile, upper: ConfigFile) -> Confi
 
     A change that mends the file lifts its block, but not that of a layer above it.
     """
-    changed = {path for touched in source.compare().files for path in (touched.path, touched.old_path)}
-    if changed.isdisjoint(CONFIG_PATHS):
+    if source.compare().paths.isdisjoint(CONFIG_PATHS):
         return file
     proposed = config_at(source, source.head, upper)
     inherited = len(upper.problems)

@@ -114,7 +114,6 @@ def _pull_and_checks(request: Request, forge: Forge, runtime: Runtime) -> tuple[
 
 
 def _changed_paths(snapshot: Snapshot, forge: Forge, runtime: Runtime) -> list[str] | None:
-    """With the old path of each renamed file, since moving a file out of a folder changes that folder too."""
     try:
         with forge.open_source(snapshot.pull, snapshot.compared_with, snapshot.head) as source:
             comparison = source.compare()
@@ -124,4 +123,4 @@ def _changed_paths(snapshot: Snapshot, forge: Forge, runtime: Runtime) -> list[s
         return None
     if comparison.unlisted:
         return None
-    return sorted({path for file in comparison.files for path in (file.path, file.old_path)})
+    return sorted(comparison.paths)

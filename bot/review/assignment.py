@@ -28,7 +28,7 @@ class Assignment:
         base_files = read_base_files(self.source, self.base_tip, [file.path for file in comparison.files])
         # A change that lies wholly outside `only_paths` comes here only if someone asked for its review.
         chosen = Globs(config.only_paths)
-        is_chosen = any(file.path in chosen or file.old_path in chosen for file in comparison.files)
+        is_chosen = any(path in chosen for path in comparison.paths)
         attributes = {} if "ignore" in locked_keys(config) else base_files.attributes  # they could exempt any file
         skip_rules = SkipRules(config.ignore, attributes, only=config.only_paths if is_chosen else ())
         return read_change(self.source, comparison, skip_rules), base_files

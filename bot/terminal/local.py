@@ -59,8 +59,7 @@ def _branch_of(work: LocalWork, repository: Git) -> Branch | None:
 
 def _notes_on_new_rules(checkout: Checkout) -> list[str]:
     assignment = checkout.assignment
-    touched = assignment.source.compare().files
-    changed = sorted({path for file in touched for path in (file.path, file.old_path)})
+    changed = sorted(assignment.source.compare().paths)
     rules = changes_to_rules(assignment.source, assignment.base_tip, changed)
     if not rules:
         return []

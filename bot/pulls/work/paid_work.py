@@ -50,8 +50,7 @@ class PaidWork:
         """Those that the model is told. Raises `SourceError`."""
         if not self.runtime.lessons:
             return []
-        changed = {path for file in self.source.compare().files for path in (file.path, file.old_path)}
-        return nearest(self.runtime.lessons.active(), changed)
+        return nearest(self.runtime.lessons.active(), self.source.compare().paths)
 
     def reviewer(self) -> Reviewer:
         """Made on first use, since most requests need no model. Raises `ModelSetupError`."""
