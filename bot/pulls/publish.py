@@ -57,7 +57,7 @@ class Publisher:
 
     def publish_run(self, state: State, asked: ReviewRequest, follow_up: FollowUp | None = None) -> Handled:
         """Posts the new findings, updates the threads, writes the checklist, and last concludes the check run."""
-        state = self._attempt(self._refresh, state, "The pull request could not be read again")
+        state = self._try_to_refresh(state)
         assert state.run
         state = state.replace(run=state.run.replace(last_check_run=self.checks.latest.id if self.checks.latest else 0))
         state = without_authors_dismissals(state, self._snapshot.pull, self._snapshot.policy)
@@ -69,7 +69,7 @@ class Publisher:
             state = self._attempt(self._announce, state, "The inline comments could not be posted")
             state = lifecycle.announce(state)
             if not self._is_reading_fresh:  # the checklist links to the new threads
-                state = self._attempt(self._refresh, state, "The pull request could not be read again")
+                state = self._try_to_refresh(state)
         state = self._attempt(self._update_threads, state, "A thread could not be answered")
         state = self._attempt(self.save, state, "The checklist could not be posted", Setback.NOT_POSTED)
 
@@ -145,6 +145,9 @@ class Publisher:
     @cached_property
     def _checklist(self) -> ChecklistComment:
         return ChecklistComment(self._snapshot, self._forge)
+
+    def _try_to_refresh(self, state: State) -> State:
+        return self._attempt(self._refresh, state, "The pull request could not be read again")
 
     def _refresh(self, state: State) -> State:
         state = self._checklist.refresh(state)
