@@ -37,17 +37,12 @@ def as_json(state: State, run: Run, urls: Urls | None = None) -> str:
     return json.dumps(report, indent=2)
 
 
-def other_places(finding: Finding) -> list[Place]:
-    """Those with the same cause whose lines still stand."""
-    return [place for place in finding.also if not place.gone]
-
-
 def _defect(finding: Finding) -> dict[str, Any]:
     return {
         **_place(finding.place),
         **finding.model_dump(include={"severity", "risk", "detail", "verified"}),
         "suggestion": finding.current_suggestion,
-        "also": [_place(place) for place in other_places(finding)],
+        "also": [_place(place) for place in finding.other_places],
         "assumes": finding.assumes or None,
     }
 

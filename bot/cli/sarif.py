@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import quote
 
 from bot import __version__
-from bot.cli.output import other_places
 from bot.code.diff import digest
 from bot.pulls import gate
 from bot.review.findings.finding import Finding, Place
@@ -54,7 +53,7 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, Any]:
         text += f"\n\nAssumes: {finding.assumes}"
     if place.side == "base":
         text = f"In removed line {place.line}: {text}"
-    others = other_places(finding)
+    others = finding.other_places
     return {
         "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],

@@ -7,7 +7,7 @@ from collections import Counter
 
 import click
 
-from bot.cli.output import Urls, other_places
+from bot.cli.output import Urls
 from bot.masking import printable
 from bot.plural import counted
 from bot.pulls.checklist.render import dollars, headline
@@ -54,7 +54,7 @@ def _title(finding: Finding) -> str:
 
 def _explanation(finding: Finding) -> list[str]:
     lines = _prose(finding.detail, _INDENT)
-    if others := [escaped(str(place)) for place in other_places(finding)]:
+    if others := [escaped(str(place)) for place in finding.other_places]:
         lines += _prose(f"Also at {', '.join(others)}", _INDENT)
     if finding.assumes:
         lines += _prose(f"Assumes: {finding.assumes}", _INDENT)

@@ -156,6 +156,11 @@ class Finding(Record):
         return [self.place, *self.also]
 
     @property
+    def other_places(self) -> list[Place]:
+        """Those of `also` whose lines still stand."""
+        return [place for place in self.also if not place.gone]
+
+    @property
     def is_rewritten(self) -> bool:
         return any(place.is_rewritten for place in self.places)
 

@@ -199,7 +199,7 @@ def with_upheld_lines(state: State, change: Change, unreviewed: Collection[str])
 
     for finding in state.findings:
         if finding.status == "open" and finding.upheld_at == change.head and finding.is_rewritten:
-            also = [as_it_reads_now(place) for place in finding.also if not place.gone]
+            also = [as_it_reads_now(place) for place in finding.other_places]
             state = state.with_finding(finding.replace(place=as_it_reads_now(finding.place), also=also))
     return state
 
