@@ -1,10 +1,13 @@
 """Why a request did less than it was meant to, and what mends that. The operator reads these on the dashboard."""
 
+import logging
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from bot.agent import Outcome, Result
+from bot.agent import ModelSetupError, Outcome, Result
+from bot.code.source import SourceError
+from bot.pulls.forge import ForgeError
 from bot.review.caps import SERVER_CAPS
 from bot.review.limits import Limits
 from bot.review.report import Review
@@ -29,6 +32,7 @@ _REMEDIES = {
     Outcome.MAX_TURNS: _RAISE_IT,
     Outcome.TIME: _RAISE_IT,
 }
+log = logging.getLogger(__name__)
 
 
 class Obstacle(BaseModel):
@@ -61,6 +65,20 @@ NO_MODEL_FOR_ANSWER = Obstacle(
     cause="the model is not set up",
     remedy=f"{RUN_THE_DOCTOR} Then ask again.",
 )
+
+
+def reason_for(error: Exception) -> str:
+    """A sentence that may be posted. What only the operator may see goes to the log."""
+    match error:
+        case SourceError():
+            return f"The change could not be read: {error}."
+        case ForgeError():
+            return f"The review could not start: {error}."
+        case ModelSetupError():
+            log.error("%s", error)
+            return "The model is not set up. `checkrein doctor` tells the operator why."
+    log.error("the job failed", exc_info=error)
+    return f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
 
 
 def failure(cause: str) -> Obstacle:

@@ -17,12 +17,11 @@ from bot.pulls.forge import Forge, ForgeError
 from bot.pulls.gate import status_of_request
 from bot.pulls.handle import handle
 from bot.pulls.handled import Ending, Handled
-from bot.pulls.obstacles import Obstacle
+from bot.pulls.obstacles import Obstacle, reason_for
 from bot.pulls.permissions import Maintainers, may_command
 from bot.pulls.repo_config import layer_of
 from bot.pulls.request import Request
 from bot.pulls.runtime import News, ServerRuntime
-from bot.pulls.work.reviewing import reason_for
 from bot.server.cap_warnings import warn_of_high_caps
 from bot.server.credentials import Services
 from bot.server.drain import Drain, Draining

@@ -1,12 +1,10 @@
 """Reviews a pull request's head. Whatever goes wrong, it ends with a run that says so."""
 
 import contextlib
-import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from bot.agent import ModelSetupError
 from bot.code.source import SourceError
 from bot.concurrency import both, parallel_map
 from bot.pulls import obstacles, runs
@@ -14,6 +12,7 @@ from bot.pulls.checklist.merging import merge
 from bot.pulls.checkpoints import FINISHED, STARTED, Finished, Started
 from bot.pulls.forge import ForgeError
 from bot.pulls.handled import Ending, FollowUp
+from bot.pulls.obstacles import Obstacle
 from bot.pulls.publish import Publisher
 from bot.pulls.repo_config import check_proposed
 from bot.pulls.request import ReviewRequest
@@ -22,15 +21,28 @@ from bot.pulls.snapshot import Snapshot
 from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
 from bot.review.assignment import Assignment
+from bot.review.config.file import ConfigFile
+from bot.review.planning.scope import Mode
 from bot.review.state import Coverage, Run, State, Tally
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Reviewed:
     state: State  # its `run` is this review's
     follow_up: FollowUp | None = None  # goes on with a review that an outage or a daily cap cut short
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Attempt:
+    """How far a review got, whether it ended or failed."""
+
+    state: State
+    config_file: ConfigFile  # with the mistakes of the version that the change brings
+    run: Run
+    obstacle: Obstacle | None
+    goes_on_as: Mode
+    outage_seconds: float | None  # how long an outage is known to last at least; None if there was none
+    cap: str | None = None  # the server's, if it met one
 
 
 def review_head(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> Reviewed:
@@ -73,10 +85,28 @@ def _read_ahead(work: PaidWork) -> None:
 
 def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> Finished:
     snapshot = work.snapshot
+    attempt = _attempt_review(asked, state, work, publisher)
+    config_file = attempt.config_file
+    run = attempt.run.replace(
+        base_branch=snapshot.pull.base_branch,
+        config_unsafe=config_file.gate_is_unknown,
+        mends_config=snapshot.config_file.gate_is_unknown and not config_file.gate_is_unknown,
+        cost_usd=work.cost_usd,
+        cost_is_at_most=work.cost_is_at_most,
+    )
+    run = runs.with_notes(run, *map(work.runtime.mask, config_file.problems))
+    seconds = _seconds_until_it_goes_on(run, attempt, work)
+    if seconds:
+        when = datetime.now(UTC) + timedelta(seconds=seconds)
+        run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
+    state = work.settle(attempt.state).replace(run=run)
+    return Finished(state=state, goes_on_after=seconds, goes_on_as=attempt.goes_on_as, obstacle=attempt.obstacle)
+
+
+def _attempt_review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publisher) -> _Attempt:
+    """A failure keeps the state and the config file as far as they got, since the state may hold a payment."""
+    snapshot = work.snapshot
     config_file = snapshot.config_file
-    outage_seconds = None  # how long an outage is known to last at least; None if there was none
-    cap = None  # the server's, if it met one
-    goes_on_as = asked.mode
     try:
         config_file = check_proposed(work.source, config_file, snapshot.upper_layers)
         if state.run and state.run.config_unsafe and not config_file.gate_is_unknown:
@@ -87,58 +117,45 @@ def _review(asked: ReviewRequest, state: State, work: PaidWork, publisher: Publi
             state = work.pay_in_advance(state, publisher.save)
         review = pipeline.carry_out(plan, state, work.reviewer())
         state = review.state
-        run = runs.run_of(review)
-        cap = obstacles.met_cap(review)
-        obstacle = obstacles.of_review(review, work.reviewer().limits)
-        goes_on_as = "new"  # the coverage now says what is left
-        if review.met_an_outage:
-            outage_seconds = 0.0
+        return _Attempt(
+            state=state,
+            config_file=config_file,
+            run=runs.run_of(review),
+            obstacle=obstacles.of_review(review, work.reviewer().limits),
+            goes_on_as="new",  # the coverage now says what is left
+            outage_seconds=0 if review.met_an_outage else None,
+            cap=obstacles.met_cap(review),
+        )
     except Exception as error:
         if isinstance(error, ForgeError) and error.is_transient and work.runtime.will_retry():
             raise
-        obstacle = obstacles.failure(reason_for(error))
-        run = failed_run(snapshot, work.runtime, obstacle.cause)
-        if isinstance(error, SourceError) and error.is_transient:
-            outage_seconds = error.retry_after or 0
-
-    run = run.replace(
-        base_branch=snapshot.pull.base_branch,
-        config_unsafe=config_file.gate_is_unknown,
-        mends_config=snapshot.config_file.gate_is_unknown and not config_file.gate_is_unknown,
-        cost_usd=work.cost_usd,
-        cost_is_at_most=work.cost_is_at_most,
-    )
-    run = runs.with_notes(run, *map(work.runtime.mask, config_file.problems))
-    seconds = _seconds_until_it_goes_on(run, outage_seconds, cap, work) if not state.paused else None
-    if seconds:
-        when = datetime.now(UTC) + timedelta(seconds=seconds)
-        run = runs.with_notes(run, f"The review goes on by itself at about {when:%H:%M} UTC.")
-    state = work.settle(state).replace(run=run)
-    return Finished(state=state, goes_on_after=seconds, goes_on_as=goes_on_as, obstacle=obstacle)
+        obstacle = obstacles.failure(obstacles.reason_for(error))
+        return _Attempt(
+            state=state,
+            config_file=config_file,
+            run=failed_run(snapshot, work.runtime, obstacle.cause),
+            obstacle=obstacle,
+            goes_on_as=asked.mode,
+            outage_seconds=_outage_seconds(error),
+        )
 
 
-def reason_for(error: Exception) -> str:
-    """A sentence that may be posted. What only the operator may see goes to the log."""
-    match error:
-        case SourceError():
-            return f"The change could not be read: {error}."
-        case ForgeError():
-            return f"The review could not start: {error}."
-        case ModelSetupError():
-            log.error("%s", error)
-            return "The model is not set up. `checkrein doctor` tells the operator why."
-    log.error("the job failed", exc_info=error)
-    return f"Checkrein itself failed ({type(error).__name__}). Its log has the details."
+def _outage_seconds(error: Exception) -> float | None:
+    if isinstance(error, SourceError) and error.is_transient:
+        return error.retry_after or 0
+    return None
 
 
-def _seconds_until_it_goes_on(run: Run, outage_seconds: float | None, cap: str | None, work: PaidWork) -> float | None:
+def _seconds_until_it_goes_on(run: Run, attempt: _Attempt, work: PaidWork) -> float | None:
     """None unless a cap or an outage left the review unfinished, and the runtime can go on later."""
-    if cap and run.can_go_on:
-        return work.runtime.continue_after_cap(work.request, cap)
-    pause = work.runtime.continue_after(work.request)
-    if outage_seconds is None or pause is None or not run.can_go_on:
+    if attempt.state.paused or not run.can_go_on:
         return None
-    return max(pause, outage_seconds)
+    if attempt.cap:
+        return work.runtime.continue_after_cap(work.request, attempt.cap)
+    pause = work.runtime.continue_after(work.request)
+    if attempt.outage_seconds is None or pause is None:
+        return None
+    return max(pause, attempt.outage_seconds)
 
 
 def _follow_up(finished: Finished, asked: ReviewRequest, work: PaidWork) -> FollowUp | None:
