@@ -92,6 +92,10 @@ class Mirror:
             retire(store.folder)
             raise
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._blobs
+
     def holds(self, sha: str) -> bool:
         return sha in self._blobs
 

@@ -100,16 +100,24 @@ class CodeSearch:
     def _fetch(self, paths: list[str]) -> set[str]:
         """Fetches these files, and names those that are then at hand."""
         change = self._change
-        change.source.preload(change.head)
         small = [path for path in paths if self._entries[path].size <= MAX_FILE_BYTES]
+        at_hand = self._preload(small)
+        if len(at_hand) < len(small):
+            at_hand = self._preload(small)  # Another thread may just have found the cache of code damaged.
         # Only these are worth a request each.
-        lacking = [path for path in small if not self._is_at_hand(path) and not change.is_skipped(path)]
+        lacking = [path for path in small if path not in at_hand and not change.is_skipped(path)]
         changed = [path for path in lacking if path in change.files]
         # Whoever makes a partial clone does not want the rest of the repository downloaded.
         not_downloaded = change.trees["head"].not_downloaded
         unchanged = [path for path in lacking if path not in change.files and path not in not_downloaded]
         parallel_map(self._try_to_fetch, changed + unchanged[:MOST_EXTRA_FETCHES])
-        return {path for path in small if self._is_at_hand(path)}
+        # What the cache loses from now on is downloaded when its page is made.
+        return at_hand | {path for path in small if path not in at_hand and self._is_at_hand(path)}
+
+    def _preload(self, paths: list[str]) -> set[str]:
+        """Gets the head in bulk, and names those of these files that are then at hand."""
+        self._change.source.preload(self._change.head)
+        return set(filter(self._is_at_hand, paths))
 
     def _is_at_hand(self, path: str) -> bool:
         return self._change.source.holds(self._entries[path].blob)

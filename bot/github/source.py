@@ -107,8 +107,10 @@ class GitHubSource:
                 self._downloads.add(sha, content)
 
     def _preload_archive(self, commit: str) -> None:
+        """What the mirror holds is not taken from an archive, so that is fetched again if the mirror loses it."""
         if not self._is_closed:
-            self._once(f"archive {commit}", lambda: self._fetch_archive(commit))
+            wanted = "all" if self._mirror.is_empty else "the rest"
+            self._once(f"{wanted} of archive {commit}", lambda: self._fetch_archive(commit))
 
     def _once(self, key: str, fetch: Callable[[], Value]) -> Value:
         """Remembers the answer. It remembers a failure too, since the request has already had its retries."""

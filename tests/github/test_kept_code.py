@@ -215,6 +215,31 @@ def test_damage_during_a_review_costs_a_download(opened, host, damage):
     assert host.count("tarball") == 1 and not kept()
 
 
+def test_damage_that_another_thread_meets_as_the_first_search_starts_costs_a_download(opened, host, monkeypatch):
+    monkeypatch.setattr("bot.code.search.MOST_EXTRA_FETCHES", 0)
+    with opened() as source:
+        preload = source.preload
+
+        def preload_and_lose_it(commit):
+            preload(commit)
+            if kept():
+                DAMAGES["a lost cache"]()
+                source.blob(next(source.tree(commit).blobs()))
+
+        monkeypatch.setattr(source, "preload", preload_and_lose_it)
+        assert needles_in(source) == EVERYTHING
+    assert host.count("tarball") == 1
+
+
+def test_damage_after_an_archive_made_up_for_a_failed_fetch_costs_another(opened, origin, monkeypatch):
+    with opened(origin.second) as source:
+        source.preload(origin.first)
+        monkeypatch.setattr("bot.code.object_store.ObjectStore.fetch", Mock(side_effect=SourceError("git failed")))
+        source.preload(source.head)
+        DAMAGES["a lost cache"]()
+        assert needles_in(source) == ["new.py", *EVERYTHING]
+
+
 def test_a_repository_that_git_cannot_open_does_not_cost_a_process_for_each_file(tmp_path, monkeypatch):
     start = Mock(wraps=subprocess.Popen)
     monkeypatch.setattr(subprocess, "Popen", start)
