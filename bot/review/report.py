@@ -15,6 +15,7 @@ from bot.review.planning.schedule import PartResult
 from bot.review.reviewer import Reviewer
 from bot.review.state import MAX_SUMMARY, Gap, Refuted, State, Step, Tally
 from bot.review.told import notes_on_rules, what_was_read
+from bot.review.tools.unsearched import TRUNCATED_TREE
 
 LONGEST_FOCUS = 200  # characters that are kept, to be shown
 
@@ -47,6 +48,7 @@ def report(
     )
     reviewable = {file.path for file in change.reviewable}
     skipped = [Gap(path=file.path, reason=file.skipped) for file in change.files.values() if file.skipped]
+    notes = _notes(state, plan) + notes_on_rules(plan, reviewer.config) + reviewer.take_unsearched()
     tally = Tally(
         head=change.head,
         files=len(reviewable | gaps.keys()) + change.unlisted,
@@ -59,7 +61,7 @@ def report(
         skipped=skipped,
         files_skipped=len(skipped),
         refuted=[_refuted(finding) for finding in worst_first(refuted)],
-        notes=_notes(state, plan) + notes_on_rules(plan, reviewer.config) + reviewer.unsearched.sentences(),
+        notes=list(dict.fromkeys(notes)),
         focus=one_line(reviewer.mask(plan.assignment.context.focus), LONGEST_FOCUS),
         read=what_was_read(plan, reviewer.config),
     )
@@ -119,7 +121,7 @@ def _notes(state: State, plan: Plan) -> list[str]:
     if plan.change.unlisted:
         notes.append(f"{plan.change.unlisted} more changed files could not be listed. Split the change.")
     if plan.change.trees["head"].truncated:
-        notes.append("The repository is too large to list whole, so searches for callers missed part of it.")
+        notes.append(TRUNCATED_TREE)
     if state.dropped:
         notes.append("An earlier run had more findings than this comment can hold. `/review full` finds them again.")
     return notes

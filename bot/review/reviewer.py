@@ -47,7 +47,7 @@ class Reviewer:
         self.budget = Budget(self.limits.budget.usd, self.limits.budget.name, self.journal)
         self.results: list[Result] = []  # of the conversations that have ended
         self.secrets = SecretKeeper(self.mask)  # masks whatever the model writes
-        self.unsearched = Unsearched()
+        self._unsearched = Unsearched()
         self.has_charged_a_worst_case = False  # for a call of unknown fate
 
     def converse(self, conversation: Conversation) -> Result:
@@ -70,7 +70,7 @@ class Reviewer:
             conversation.on_event(event)
             if isinstance(event, ToolResult):
                 self._note_what_was_shown(event, conversation.shown)
-                self.unsearched.add(event)
+                self._unsearched.add(event)
             elif isinstance(event, TurnUsage):
                 billed_usd += event.cost_usd
         assert isinstance(event, Result)
@@ -78,6 +78,12 @@ class Reviewer:
             self.has_charged_a_worst_case = True
         self.results.append(event)
         return event
+
+    def take_unsearched(self) -> list[str]:
+        """Sentences on what searches left out since the last call. Call it while no conversation runs."""
+        sentences = self._unsearched.sentences()
+        self._unsearched = Unsearched()
+        return sentences
 
     def _note_what_was_shown(self, result: ToolResult, shown: Shown) -> None:
         self.secrets.look_through(result.text)

@@ -13,6 +13,7 @@ from tests.fakes.scripts import (
     STOCK,
     WRONG,
     finder_does,
+    in_turn,
     modules,
 )
 
@@ -61,6 +62,19 @@ def test_a_truncated_tree_is_completed_or_disclosed(run, repo, github):
     github.tree_limit = 10
     run((cut := repo.open(BROKEN)).opened())
     assert ["too large to list" in pr.checklist for pr in (whole, cut)] == [False, True]
+
+
+def test_a_truncated_tree_is_disclosed_once_in_a_review_and_in_each_answer_that_searched(run, repo, github, claude):
+    repo.commit(modules(60, lines=1))
+    github.tree_limit = 10
+    search = Say(calls=[("search", {"pattern": "place"})])
+    claude.script = finder_does(search)
+    run((pr := repo.open(BROKEN)).opened())
+    assert pr.checklist.count("too large to list") == 1
+    for script, is_disclosed in [(in_turn(search), True), (in_turn(), False)]:
+        claude.script = script
+        run(pr.comment("/review ask Who calls it?"))
+        assert ("too large to list" in pr.comments[-1]["body"]) == is_disclosed
 
 
 def test_search_fetches_the_archive_once_and_makes_up_for_what_it_lacks(run, repo, github, claude):

@@ -4,6 +4,8 @@ import logging
 
 from bot.agent import ModelSetupError
 from bot.code.source import SourceError
+from bot.pulls import runs
+from bot.pulls.decision import Answer
 from bot.pulls.publish import Publisher
 from bot.pulls.work.paid_work import PaidWork
 from bot.review import pipeline
@@ -28,7 +30,18 @@ def judge_closings(state: State, work: PaidWork, publisher: Publisher) -> State:
     try:
         reviewer = work.reviewer()
         state = work.pay_in_advance(state, publisher.save)
-        return pipeline.judge_closings(ids, Assignment(work.source, snapshot.tip, state=state), reviewer)
+        state = pipeline.judge_closings(ids, Assignment(work.source, snapshot.tip, state=state), reviewer)
     except (SourceError, ModelSetupError) as error:
         log.warning("a closing waits for the next review: %s", error)
         return state
+    return _tell_unsearched(ids, state, work, publisher)
+
+
+def _tell_unsearched(ids: list[str], state: State, work: PaidWork, publisher: Publisher) -> State:
+    """The checklist shows the verdicts, so it says this too. One that was rebuilt has no run to hold a note."""
+    if state.run:
+        return state.replace(run=runs.with_notes(state.run, *work.reviewer().take_unsearched()))
+    if paragraphs := work.take_unsearched():
+        text = "\n\n".join([f"On the second look at {', '.join(ids)}:", *paragraphs])
+        publisher.answer(Answer(f"{ids[0]}.{work.snapshot.head[:7]}.unsearched", text))
+    return state

@@ -8,6 +8,7 @@ from bot.code.source import Source
 from bot.pulls.allowance import Allowance, allowance_of, spent_so_far
 from bot.pulls.checkpoints import BEGUN, Begun
 from bot.pulls.forge import Forge
+from bot.pulls.posts import inert
 from bot.pulls.request import Request
 from bot.pulls.runtime import Runtime
 from bot.pulls.snapshot import Snapshot
@@ -65,6 +66,12 @@ class PaidWork:
                 observer=self.runtime.observer,
             )
         return self._reviewer
+
+    def take_unsearched(self) -> list[str]:
+        """Paragraphs for an answer, on what searches left out since the last one."""
+        if not self._reviewer:
+            return []
+        return [inert.inline(sentence) for sentence in self._reviewer.take_unsearched()]
 
     @property
     def cost_usd(self) -> float:

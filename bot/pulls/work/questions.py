@@ -60,7 +60,7 @@ def _spot_of(thread: Thread, state: State, work: PaidWork) -> Spot:
 def _text_of(result: Result, work: PaidWork) -> str:
     limit = inert.inline(work.reviewer().limits.explain(result.outcome, result.reason))
     if not result.text:
-        return f"No answer: {limit or 'the model gave none'}."
+        return "\n\n".join([f"No answer: {limit or 'the model gave none'}.", *work.take_unsearched()])
     said = work.reviewer().secrets(result.text)[:LONGEST_ANSWER]
     if len(result.text) > LONGEST_ANSWER:
         said += " […]"
@@ -71,7 +71,7 @@ def _text_of(result: Result, work: PaidWork) -> str:
     blocks = [text]
     if result.outcome != Outcome.DONE:
         blocks.append(f"This answer was cut short: {limit}.")
-    blocks += map(inert.inline, work.reviewer().unsearched.sentences())
+    blocks += work.take_unsearched()
     cost = dollars(result.cost_usd, is_at_most=work.cost_is_at_most)
     blocks.append(f"<sub>At {work.snapshot.head[:7]} · {cost}</sub>")
     return "\n\n".join(blocks)

@@ -65,6 +65,7 @@ class _Exchange:
             return answer_question(question, state, self._work, self._publisher)
         state = self._work.pay_in_advance(state, self._publisher.save)
         finding, text = self._weigh(state.finding(finding.id) or finding, replies)
+        text = "\n\n".join([text, *self._work.take_unsearched()])
         journal.keep(checkpoints.answered(last.id), finding)
         self._publisher.answer(Answer(reply_key(last, finding), text, self._thread))
         return state.with_finding(finding)

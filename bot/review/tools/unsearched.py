@@ -1,4 +1,4 @@
-"""What a review's searches left out, which the pull request is told as well as the model.
+"""What the model's searches left out, which the pull request is told as well as the model.
 
 Each search says it in its result's note, so a job that replays its stored conversations still knows.
 """
@@ -16,24 +16,29 @@ from bot.plural import counted
 MOST_PATHS_IN_NOTE = 50
 MOST_PATHS_NAMED = 3
 LONGEST_PATH = 100  # characters
+TRUNCATED_TREE = "The repository is too large to list whole, so searches for callers missed part of it."
 
 
 def note_on(not_searched: Sequence[str], change: Change) -> dict[str, Any]:
     """Nothing would be found in an image. What a partial clone lacks is told before the review starts."""
-    not_downloaded = change.trees["head"].not_downloaded
-    paths = [path for path in not_searched if path not in not_downloaded and not is_known_binary_format(path)]
-    if not paths:
-        return {}
-    return {"not_searched": {"count": len(paths), "paths": paths[:MOST_PATHS_IN_NOTE]}}
+    tree = change.trees["head"]
+    paths = [path for path in not_searched if path not in tree.not_downloaded and not is_known_binary_format(path)]
+    note: dict[str, Any] = {}
+    if paths:
+        note["not_searched"] = {"count": len(paths), "paths": paths[:MOST_PATHS_IN_NOTE]}
+    if tree.truncated:
+        note["truncated_tree"] = True
+    return note
 
 
 class Unsearched:
-    """Gathers the notes of all of a review's searches."""
+    """Gathers the notes of the searches behind one review, answer or verdict."""
 
     def __init__(self) -> None:
         self._paths: set[str] = set()
         self._counts = {0}  # How many files each search left out. Its note may name only some.
         self._mishaps: set[str] = set()  # What befell the searches that gave no result.
+        self._met_a_truncated_tree = False
 
     def add(self, result: ToolResult) -> None:
         if result.name != "search" or not result.note:
@@ -45,9 +50,13 @@ class Unsearched:
         elif left_out := result.note.get("not_searched"):
             self._paths.update(left_out["paths"])
             self._counts.add(left_out["count"])
+        if result.note.get("truncated_tree"):
+            self._met_a_truncated_tree = True
 
     def sentences(self) -> list[str]:
         sentences = []
+        if self._met_a_truncated_tree:
+            sentences.append(TRUNCATED_TREE)
         if self._paths:
             sentences.append(self._on_files())
         for mishap in sorted(self._mishaps):
