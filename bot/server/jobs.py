@@ -53,15 +53,15 @@ class Jobs:
             system_database_pool_size=CLIENT_CONNECTIONS,
         )
         self._insert = database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
+        self._record_repo = _upsert_of_repo(database)
 
     def add(self, delivery: str, request: Request, delay: float = 0) -> bool:
         """False if this delivery has been stored before, and its job did not fail."""
         with self.database.write() as connection:
             if not self._add(connection, delivery, request, delay):
                 return False
-            repo = {"name": request.repo, "installation": request.installation}
-            insert = self.database.insert(repos).values(id=request.repo_id, **repo)
-            connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=repo))
+            repo = {"id": request.repo_id, "name": request.repo, "installation": request.installation}
+            connection.execute(self._record_repo, repo)
         return True
 
     def _add(
@@ -208,6 +208,15 @@ class Jobs:
         with self.database.write(JOBS_LOCK) as connection:
             for workflow in {row.workflow for row in waiting} - {each.workflow_id for each in alive}:
                 self._queue_again(connection, (jobs.c.workflow == workflow) & (jobs.c.state != "parked"))
+
+
+def _upsert_of_repo(database: Database) -> sa.Executable:
+    """It writes only what is new, since the webhook's answer waits for each page that a commit writes."""
+    insert = database.insert(repos)
+    given = insert.excluded
+    differs = (repos.c.name != given.name) | repos.c.installation.is_distinct_from(given.installation)
+    latest = {"name": given.name, "installation": given.installation}
+    return insert.on_conflict_do_update(index_elements=["id"], set_=latest, where=differs)
 
 
 def follow_up_delivery(key: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,7 +40,8 @@ _NEWS = (
     .where(jobs.c.id == sa.bindparam("job"))
     .group_by(jobs.c.owner)
 )
-_OWNER = sa.select(jobs.c.owner).where(jobs.c.id == sa.bindparam("job"))
+_OWNER = sa.select(jobs.c.owner).where(jobs.c.id == sa.bindparam("job")).with_for_update()
+_INSERT_CALL = calls.insert().returning(calls.c.id)
 _TOTALS = ("cost_usd", "input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
 _SETTLE = calls.update().where(calls.c.id == sa.bindparam("call"), calls.c.cost_usd.is_(None))
 _ADD_TO_JOB = (
@@ -86,7 +88,7 @@ class StoredJournal(Journal):
         """Raises `JobInterrupted` if the lease is lost, or the database is away."""
         try:
             with self._database.write(lock) as connection:
-                if connection.scalar(_OWNER.with_for_update(), {"job": self._job.id}) != self._job.owner:
+                if connection.scalar(_OWNER, {"job": self._job.id}) != self._job.owner:
                     raise JobInterrupted("another worker has taken the job over")
                 yield connection
         except _OUTAGES as error:
@@ -118,10 +120,9 @@ class StoredJournal(Journal):
 
     def store(self, key: str, value: Any) -> None:
         text = json.dumps(value)
-        insert = self._database.insert(checkpoints).values(job_id=self._job.id, key=key, value=text)
         with self.transaction() as connection:
             connection.execute(
-                insert.on_conflict_do_update(index_elements=checkpoints.primary_key, set_={"value": text})
+                _upsert_of_checkpoint(self._database), {"job_id": self._job.id, "key": key, "value": text}
             )
             self._show_on_dashboard(connection, key, value)
         self._kept[key] = json.loads(text)
@@ -174,7 +175,7 @@ class StoredJournal(Journal):
                 spent, reserved = connection.execute(cap.sums, cap.parameters).one()
                 if spent + reserved + attempt.reserved_usd > cap.limit:
                     return False
-            attempt.id = connection.scalar(calls.insert().returning(calls.c.id), row)
+            attempt.id = connection.scalar(_INSERT_CALL, row)
         return True
 
     def close(self, attempt: Attempt) -> None:
@@ -210,6 +211,12 @@ class StoredJournal(Journal):
         connection.execute(_ADD_TO_JOB, {"job": self._job.id, "usd": attempt.cost_usd, "replies": 1 if reply else 0})
         more = {f"more_{name}": amount for name, amount in totals.items()}
         connection.execute(_ADD_TO_REPO, {"repo": self._job.request.repo_id} | more)
+
+
+@cache
+def _upsert_of_checkpoint(database: Database) -> sa.Executable:
+    insert = database.insert(checkpoints)
+    return insert.on_conflict_do_update(index_elements=checkpoints.primary_key, set_={"value": insert.excluded.value})
 
 
 def _totals(attempt: Attempt) -> dict[str, float]:
