@@ -199,15 +199,20 @@ class Jobs:
 
     def rescue_stranded(self) -> None:
         """Queues again each job whose workflow ended without finishing it, as when the database went away."""
-        waiting = self.database.read(sa.select(jobs.c.workflow).where(_unfinished, jobs.c.state != "parked"))
-        if not waiting:
+        # This runs at every heartbeat, and listing workflows slows the webhook. So only the jobs that are due count.
+        is_due = _unfinished & (jobs.c.state != "parked") & (jobs.c.due_at <= time.time())
+        due = {row.workflow for row in self.database.read(sa.select(jobs.c.workflow).where(is_due))}
+        stranded = due - self._live_workflows() if due else set()
+        if not stranded:
             return
-        alive = self.client.list_workflows(
-            status=["PENDING", "ENQUEUED", "DELAYED"], load_input=False, load_output=False
-        )
         with self.database.write(JOBS_LOCK) as connection:
-            for workflow in {row.workflow for row in waiting} - {each.workflow_id for each in alive}:
+            for workflow in stranded:
                 self._queue_again(connection, (jobs.c.workflow == workflow) & (jobs.c.state != "parked"))
+
+    def _live_workflows(self) -> set[str]:
+        statuses = ["PENDING", "ENQUEUED", "DELAYED"]
+        listed = self.client.list_workflows(status=statuses, load_input=False, load_output=False)
+        return {workflow.workflow_id for workflow in listed}
 
 
 def _upsert_of_repo(database: Database) -> sa.Executable:

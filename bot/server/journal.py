@@ -120,10 +120,9 @@ class StoredJournal(Journal):
 
     def store(self, key: str, value: Any) -> None:
         text = json.dumps(value)
+        row = {"job_id": self._job.id, "key": key, "value": text}
         with self.transaction() as connection:
-            connection.execute(
-                _upsert_of_checkpoint(self._database), {"job_id": self._job.id, "key": key, "value": text}
-            )
+            connection.execute(_upsert_of_checkpoint(self._database), row)
             self._show_on_dashboard(connection, key, value)
         self._kept[key] = json.loads(text)
 
