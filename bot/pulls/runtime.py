@@ -31,6 +31,7 @@ class News:
 
     stop: bool = False
     last_move: int = 0  # grows with each push and closing
+    last_mention: int = 0  # grows with each mention and reply, which may say `@our-name stop`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ _NEWS = (
         jobs.c.owner,
         sa.func.max(sa.case((_later.c.stops, 1), else_=0)),
         sa.func.max(sa.case((_later.c.kind.in_(["pushed", "closed"]), _later.c.id), else_=0)),
+        sa.func.max(sa.case((_later.c.kind.in_(["mentioned", "replied"]), _later.c.id), else_=0)),
     )
     .outerjoin(
         _later, (_later.c.repo_id == jobs.c.repo_id) & (_later.c.number == jobs.c.number) & (_later.c.id > jobs.c.id)
@@ -106,10 +107,10 @@ class StoredJournal(Journal):
 
     def news(self) -> News:
         """Raises `JobInterrupted` if the lease is lost."""
-        owner, stop, last_move = self._read(_NEWS, job=self._job.id)
+        owner, stop, last_move, last_mention = self._read(_NEWS, job=self._job.id)
         if owner != self._job.owner:
             raise JobInterrupted("another worker has taken the job over")
-        return News(bool(stop), last_move)
+        return News(stop=bool(stop), last_move=last_move, last_mention=last_mention)
 
     def make_sure_of_the_lease(self) -> None:
         """Raises `JobInterrupted` if another worker has the job."""

@@ -73,6 +73,26 @@ def test_closing_the_pull_request_stops_its_review(store, pr, claude):
     assert (pr.verdict, len(claude.asked)) == (("Stopped", "cancelled"), 1)
 
 
+@pytest.mark.parametrize(
+    ("comment", "status"), [("@checkrein stop", "Stopped"), ("@someone stop", "Complete")], ids=["us", "another"]
+)
+def test_a_mention_that_says_stop_does_not_wait_for_the_review(store, pr, claude, comment, status):
+    claude.script = Meanwhile(lambda: store.add(pr.comment(comment)))
+    store.run(store.add(pr.opened()))
+    assert pr.verdict[0] == status
+
+
+def test_a_due_job_whose_workflow_has_ended_is_queued_again_and_no_other(store, repo):
+    for delivery, delay in (("stranded", 0), ("alive", 0), ("not due", 600)):
+        store.jobs.add(delivery, request_of(*repo.open(NOISY).opened()), delay)
+    stranded, alive, not_due = (row.workflow for row in store.rows())
+    store.jobs.client.delete_workflows([stranded, not_due])
+    store.jobs.rescue_stranded()
+    again, *others = (row.workflow for row in store.rows())
+    assert others == [alive, not_due] and again != stranded
+    assert store.jobs.client.list_workflows(workflow_ids=[again], status="ENQUEUED")
+
+
 def test_a_job_follows_a_renamed_repository(store, pr, github):
     id_ = store.add(pr.opened())
     pr.repo.name = "acme/shop"

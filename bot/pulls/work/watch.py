@@ -6,7 +6,7 @@ import time
 
 from bot.pulls.commands.parse import commands_in
 from bot.pulls.forge import Forge, ForgeError, Glimpse
-from bot.pulls.runtime import Runtime
+from bot.pulls.runtime import News, Runtime
 from bot.pulls.snapshot import Snapshot
 
 SHORTEST_POLL = 5  # seconds
@@ -22,7 +22,7 @@ class Watch:
         self._lock = threading.Lock()
         self._started_at = time.monotonic()
         self._looked_at = self._started_at
-        self._last_move = 0
+        self._news = News()
         has_closed = snapshot.begun is not None and snapshot.begun.open and not snapshot.pull.is_open
         self._must_stop = has_closed or snapshot.pull.head != snapshot.head
 
@@ -41,9 +41,9 @@ class Watch:
         news = self._runtime.news()
         if news.stop:
             self.stop()
-        has_moved = news.last_move > self._last_move
-        self._last_move = news.last_move
-        return has_moved
+        is_new = news != self._news
+        self._news = news
+        return is_new
 
     def _is_time_to_poll(self) -> bool:
         gap = max(SHORTEST_POLL, (self._looked_at - self._started_at) * POLL_SHARE)
