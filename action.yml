@@ -52,8 +52,8 @@ runs:
         extra=""
         case "${CHECKREIN_PROVIDER:-}" in bedrock | vertex) extra="--extra=$CHECKREIN_PROVIDER" ;; esac
         uv venv --quiet --no-config --allow-existing --python 3.11 "$RUNNER_TEMP/checkrein"
-        # Checkrein itself runs from this folder, which saves building it.
-        uv pip install --quiet --no-config --python "$RUNNER_TEMP/checkrein" \
+        # Checkrein itself runs from this folder, which saves building it. uv compiles on every core, Python on one.
+        uv pip install --quiet --no-config --compile-bytecode --python "$RUNNER_TEMP/checkrein" \
           -r pyproject.toml $extra -c requirements.txt --excludes server-only.txt
     - name: Review
       id: review
