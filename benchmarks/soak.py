@@ -101,7 +101,7 @@ def tick_reviewed(github, waiting):
 
 
 def lost_ticks(github):
-    return [id_ for pull, id_ in github.ticked if f"· {id_} · dismissed" not in pull.checklist]
+    return [id_ for pull, id_ in github.ticked if f"· {id_} · dismissed" not in "\n".join(pull.items("x"))]
 
 
 def end_one(servers, endings):
