@@ -59,7 +59,9 @@ class GiveVerdict(Arguments):
     same_as: str | None = Field(
         None, description="The id of a known finding, if your task lists it and it is the same defect."
     )
-    lesson: str | None = Field(None, description="The id of the lesson in your task to which the finding falls.")
+    lesson: str | None = Field(
+        None, description="The id of the lesson in your task that refutes the finding, if one does."
+    )
 
 
 def verdict_in(event: Event) -> dict[str, Verdict]:

@@ -44,8 +44,8 @@ class SearchFor(Arguments):
     glob: str | None = Field(None, description="Only these files, as in .gitignore: *.py or src/api/")
     context: int | None = Field(
         None,
-        description=f"Lines to show after each match, up to {MOST_CONTEXT}, as for reading a definition. "
-        f"As many are shown before it, but at most {MOST_CONTEXT_BEFORE}.",
+        description=f"Lines to show around each match: up to {MOST_CONTEXT} after it, {MOST_CONTEXT_BEFORE} before. "
+        "Use it to read a definition.",
     )
 
 

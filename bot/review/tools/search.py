@@ -17,6 +17,7 @@ from bot.review.tools.unsearched import note_on
 MOST_ROWS = 80  # matching lines
 MOST_ROWS_WITH_CONTEXT = 300  # matching lines and those around them
 SHARE_OF_ONE_FILE = 1 / 4  # of the rows, if several files match
+LEAST_MATCHES_OF_ONE_FILE = 3  # even past its share, since a name is often used above its definition
 MOST_CONTEXT = 30  # lines after a match
 MOST_CONTEXT_BEFORE = 10  # A large context is asked for to read a definition, and that follows its first line.
 
@@ -54,7 +55,7 @@ class SearchTool:
         room = MOST_ROWS_WITH_CONTEXT if context else MOST_ROWS
         is_only_file = len(result.matching) == 1
         room_for_one = room if is_only_file else int(room * SHARE_OF_ONE_FILE)
-        most_matches = max(1, room_for_one // (min(context, MOST_CONTEXT_BEFORE) + 1 + context))
+        most_matches = max(LEAST_MATCHES_OF_ONE_FILE, room_for_one // (min(context, MOST_CONTEXT_BEFORE) + 1 + context))
         advice = "Narrow the pattern" if is_only_file else "Search this file alone"
         rows = []
         shown = []

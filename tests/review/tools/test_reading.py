@@ -94,3 +94,9 @@ def test_list_files_marks_what_changed_and_folds_a_long_list(tools):
 def test_a_large_context_falls_mostly_after_the_match(tools):
     rows = tools(LONG)("search", pattern="^row 100$", context=25).split("\n")
     assert (rows[1], rows[-1]) == ("90|row 90", "125|row 125")
+
+
+def test_a_large_context_still_shows_a_definition_below_its_first_use(tools):
+    text = "parse()\n" + "pass\n" * 100 + "def parse():\n    return 1\n"
+    found = tools({"a.py": text, "b.py": text})("search", pattern="parse", context=30)
+    assert found.count("102|def parse():") == 2 and "More matches" not in found
