@@ -52,7 +52,8 @@ runs:
         extra=""
         case "${CHECKREIN_PROVIDER:-}" in bedrock | vertex) extra="--extra=$CHECKREIN_PROVIDER" ;; esac
         uv venv --quiet --no-config --allow-existing --python 3.11 "$RUNNER_TEMP/checkrein"
-        # Checkrein itself runs from this folder, which saves building it. uv compiles on every core, Python on one.
+        # Checkrein itself runs from this folder, which saves building it.
+        # uv makes the libraries' bytecode on every core. Left to the first import, that would take twice as long.
         uv pip install --quiet --no-config --compile-bytecode --python "$RUNNER_TEMP/checkrein" \
           -r pyproject.toml $extra -c requirements.txt --excludes server-only.txt
     - name: Review
@@ -60,6 +61,7 @@ runs:
       shell: bash
       working-directory: ${{ github.action_path }}
       env:
+        PYTHONPATH: ${{ github.action_path }}
         ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key || env.ANTHROPIC_API_KEY }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
         CHECKREIN_MODEL: ${{ inputs.model || env.CHECKREIN_MODEL }}

@@ -12,6 +12,7 @@ from dotenv import dotenv_values
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from bot.drain_limit import LONGEST_DRAIN_SECONDS
 from bot.masking import Masker
 from bot.private_key import as_pem
 
@@ -112,7 +113,7 @@ class Settings(BaseSettings):
     concurrency: int = _prefixed("concurrency", 16, gt=0)
     debounce_seconds: float = _prefixed("debounce_seconds", 15.0, ge=0, le=86400)
     lease_seconds: float = _prefixed("lease_seconds", 60.0, ge=1, le=86400)
-    drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=900)
+    drain_seconds: float = _prefixed("drain_seconds", 25.0, ge=0, le=LONGEST_DRAIN_SECONDS)
     trace_days: int = _prefixed("trace_days", 30, ge=0, le=36500)
     cache_mb: int = _prefixed("cache_mb", 2000, ge=0)
     allowed_owners: str | None = _prefixed("allowed_owners")

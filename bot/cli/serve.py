@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import signal
 import socket
 import sys
 import time
@@ -12,6 +13,7 @@ import click
 from bot.cli.exits import exit_on_wrong_use
 from bot.usage import UsageProblem
 
+DEFAULT_HOST = "127.0.0.1"
 PORT_WAIT_SECONDS = 5
 INVITATION = """
 Checkrein has no GitHub App yet. To create one, open this link. Keep it to yourself: it works until the App exists.
@@ -25,13 +27,13 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(1, 65535), help="The port.  [default: PORT, else 8000]")
 def serve(host: str, port: int | None) -> None:
     """Run the GitHub App: its webhook, its job workers and its dashboard."""
     from bot.server import process  # It is slow to import, and `--help` does not need it.
 
-    process.look_up_proxies()
+    process.look_up_proxies()  # The check below forks too.
     chosen_port = _check_start_in_a_child(host, port)
     process.serve(_load_app, host, chosen_port)
 
@@ -42,27 +44,45 @@ def _check_start_in_a_child(host: str, port: int | None) -> int:
 
     forking = multiprocessing.get_context("fork")
     receiver, sender = forking.Pipe(duplex=False)
-    child = forking.Process(target=lambda: sender.send(check_start(host, port)))
+
+    def check() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends it without a traceback.
+        sender.send(check_start(host, port))
+
+    child = forking.Process(target=check, daemon=True)  # As a daemon, it is ended when this process exits.
     child.start()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     child.join()
+    if child.exitcode and child.exitcode < 0:
+        raise click.ClickException(f"the start was ended by signal {-child.exitcode}")
     if child.exitcode:
         sys.exit(child.exitcode)
     return int(receiver.recv())
 
 
 def check_start(host: str, port: int | None) -> int:
-    """Exits with one line if the server cannot start. Else it migrates the database, and gives the port."""
-    chosen_port: int = build_app(host, port).config["PORT"]
+    """Builds the app once, which migrates the database, and gives the port. Exits if the server cannot start."""
+    app = _load_app()
+    chosen_port: int = port or app.config["PORT"]
     with exit_on_wrong_use():
         _check_address(host, chosen_port)
+    _tell_the_operator(app, host, chosen_port)
     return chosen_port
+
+
+def build_app() -> Any:
+    """The Flask app, for `app.py`."""
+    app = _load_app()
+    _tell_the_operator(app, DEFAULT_HOST, app.config["PORT"])
+    return app
 
 
 def _load_app() -> Any:
     from bot.server.app import create_app
     from bot.settings import load_server_settings
 
-    return create_app(load_server_settings())
+    with exit_on_wrong_use():
+        return create_app(load_server_settings())
 
 
 def _check_address(host: str, port: int) -> None:
@@ -79,16 +99,11 @@ def _check_address(host: str, port: int) -> None:
             time.sleep(0.2)
 
 
-def build_app(host: str = "127.0.0.1", port: int | None = None) -> Any:
-    """The Flask app, for this command and for `app.py`. It warns of the disk, and prints any set-up link."""
-    with exit_on_wrong_use():
-        app = _load_app()
-    app.config["PORT"] = port or app.config["PORT"]
+def _tell_the_operator(app: Any, host: str, port: int) -> None:
     if warning := app.config["WARNING"]:
         log.warning("%s", warning)
     if path := app.config["SETUP_PATH"]:
-        click.echo(INVITATION.format(host=_host_for_link(host), port=app.config["PORT"], path=path), err=True)
-    return app
+        click.echo(INVITATION.format(host=_host_for_link(host), port=port, path=path), err=True)
 
 
 def _host_for_link(host: str) -> str:

@@ -6,18 +6,21 @@ nothing of `bot`.
 """
 
 import json
+import logging
 import signal
 import subprocess
 import sys
 from typing import Any
 
 LONGEST_IN_PROCESS = 500  # characters. The time can grow with the cube of the length.
-CHILD_SECONDS = 5
+CHILD_CPU_SECONDS = 5  # Time on the clock would give other answers on a busy machine.
+LONGEST_WAIT = 120  # seconds
 _FUNCTION_KINDS = frozenset(  # the grammars' names for them
     """function_definition function_declaration generator_function_declaration function_item method singleton_method
     method_definition method_declaration constructor_declaration init_declaration local_function_statement
     arrow_function function_expression func_literal lambda_expression closure_expression do_block""".split()
 )
+log = logging.getLogger(__name__)
 
 
 def fits_grammar(text: str, language: str) -> bool | None:
@@ -39,10 +42,11 @@ def _ask(question: str, text: str, **arguments: Any) -> Any:
     if len(text) <= LONGEST_IN_PROCESS:
         return _ANSWERS[question](text, **arguments)
     command = [sys.executable, "-P", __file__]  # With -P, no module of this folder hides one of Python's.
-    asked = json.dumps([question, text, arguments])
+    asked = json.dumps([question, text, arguments, CHILD_CPU_SECONDS])
     try:
-        child = subprocess.run(command, input=asked, capture_output=True, text=True, timeout=CHILD_SECONDS, check=True)
-    except (subprocess.SubprocessError, OSError):
+        child = subprocess.run(command, input=asked, capture_output=True, text=True, timeout=LONGEST_WAIT, check=True)
+    except (subprocess.SubprocessError, OSError) as error:
+        log.warning("a text of %d characters could not be parsed in time: %s", len(text), error)
         return None
     return json.loads(child.stdout)
 
@@ -50,7 +54,8 @@ def _ask(question: str, text: str, **arguments: Any) -> Any:
 def _root(text: str, language: str) -> Any:
     from ast_grep_py import SgRoot  # It is large, so it is loaded on first use.
 
-    return SgRoot(text, language).root()
+    well_formed = text.encode(errors="replace").decode()  # A model's suggestion can hold a lone surrogate.
+    return SgRoot(well_formed, language).root()
 
 
 def _fits(text: str, *, language: str) -> bool:
@@ -91,8 +96,8 @@ _ANSWERS: dict[str, Any] = {"fits": _fits, "functions": _functions}
 
 
 def _answer_as_a_child() -> None:
-    signal.alarm(CHILD_SECONDS)  # It ends the child even if the parent was killed.
-    question, text, arguments = json.load(sys.stdin)
+    question, text, arguments, cpu_seconds = json.load(sys.stdin)
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # Its signal ends the process, even in the middle of a parse.
     json.dump(_ANSWERS[question](text, **arguments), sys.stdout)
 
 

@@ -9,7 +9,7 @@ _BLOB = "{ ... on Blob { oid text } }"
 
 
 def read_contents(api: Api, repo: str, commit: str, paths: Sequence[str]) -> dict[str, bytes]:
-    """By blob id. Raises `GitHubError`.
+    """Each file's bytes, by its blob's id. Raises `GitHubError`.
 
     GraphQL gives text and not bytes: none for a binary file, a part of a large one, and a guess for one that is not
     UTF-8. So a file is left out unless its text has the file's own id.

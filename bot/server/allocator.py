@@ -12,10 +12,10 @@ ARENAS = 2
 
 
 def keep_little_free_memory() -> None:
-    """Left alone, glibc gives each thread a heap, and keeps twice the largest freed block in each.
+    """Left alone, glibc gives each thread a heap, and each heap keeps twice the largest block that was freed.
 
-    Such a block can be a monorepo's tree. Naming the size from which a block counts as large turns that off, and
-    Python's threads gain little from heaps of their own. Other C libraries need neither.
+    Such a block can be a monorepo's tree. With fixed thresholds, a large block and a heap's large free end go back to
+    the system at once. Python's threads gain little from heaps of their own. Other C libraries need none of this.
     """
     if platform.libc_ver()[0] == "glibc":
         glibc = ctypes.CDLL(None)

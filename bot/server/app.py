@@ -1,4 +1,4 @@
-"""Puts the server together. Nothing here starts a thread, so the app can be built before gunicorn forks."""
+"""Puts the server together. Nothing here starts a thread, so that `gunicorn --preload` works too."""
 
 import sqlalchemy as sa
 from flask import Blueprint, Flask

@@ -18,6 +18,7 @@ from bot.pulls.runtime import News
 from bot.review.journal import Journal
 from bot.server.caps import shared_caps
 from bot.server.database import Database
+from bot.server.endings import MENTIONED
 from bot.server.jobs import Job
 from bot.server.tables import calls, checkpoints, jobs, repos
 from bot.settings import Settings
@@ -33,7 +34,7 @@ _NEWS = (
         jobs.c.owner,
         sa.func.max(sa.case((_later.c.stops, 1), else_=0)),
         sa.func.max(sa.case((_later.c.kind.in_(["pushed", "closed"]), _later.c.id), else_=0)),
-        sa.func.max(sa.case((_later.c.kind.in_(["mentioned", "replied"]), _later.c.id), else_=0)),
+        sa.func.max(sa.case((_later.c.kind.in_([MENTIONED, "replied"]), _later.c.id), else_=0)),
     )
     .outerjoin(
         _later, (_later.c.repo_id == jobs.c.repo_id) & (_later.c.number == jobs.c.number) & (_later.c.id > jobs.c.id)

@@ -7,6 +7,7 @@ page that it touches, and a main process that held the app would cost 35 MB more
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 import urllib.request
@@ -15,7 +16,9 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
 
+from bot.drain_limit import LONGEST_DRAIN_SECONDS
 from bot.server.allocator import keep_little_free_memory
 
 if TYPE_CHECKING:
@@ -36,7 +39,7 @@ def look_up_proxies() -> None:
 
 
 def post_worker_init(gunicorn_worker: Any) -> None:
-    """Jobs start here, after the fork. On SIGTERM they drain, while gunicorn answers the last requests."""
+    """Jobs start here. On SIGTERM they drain, while gunicorn answers the last requests."""
     gc.freeze()  # The libraries' objects never die, so the garbage collector need not walk them.
     keep_little_free_memory()
     job_worker = _job_worker_in(gunicorn_worker)
@@ -58,10 +61,22 @@ def post_worker_init(gunicorn_worker: Any) -> None:
 
 def worker_exit(_arbiter: Any, gunicorn_worker: Any) -> None:
     """Hands the jobs over and ends the process. gunicorn may also call this in its main process, which must go on."""
-    has_started = getattr(gunicorn_worker, "wsgi", None) is not None
-    if has_started and gunicorn_worker.pid == os.getpid():
+    if gunicorn_worker.pid != os.getpid():
+        return
+    if getattr(gunicorn_worker, "wsgi", None):
         _job_worker_in(gunicorn_worker).leave()
         os._exit(0)  # An ordinary exit would wait for the threads of jobs that are no longer ours.
+    is_the_first = gunicorn_worker.age == 1
+    if is_the_first and _is_exiting_for_a_setting():
+        # This status ends the server. A later worker is started again instead: the database may only be away.
+        os._exit(Arbiter.APP_LOAD_ERROR)
+
+
+def _is_exiting_for_a_setting() -> bool:
+    from bot.pulls.gate import ExitCode
+
+    ending = sys.exception()
+    return isinstance(ending, SystemExit) and ending.code == ExitCode.WRONG_USE
 
 
 def _job_worker_in(gunicorn_worker: Any) -> "Worker":
@@ -73,7 +88,7 @@ def _job_worker_in(gunicorn_worker: Any) -> "Worker":
 OPTIONS = {
     "worker_class": "gthread",
     "threads": 8,
-    "graceful_timeout": 24 * 3600,  # The worker ends itself, after CHECKREIN_DRAIN_SECONDS.
+    "graceful_timeout": LONGEST_DRAIN_SECONDS + 2 * LAST_REQUESTS_SECONDS,  # The worker ends itself in time.
     "on_starting": lambda _arbiter: look_up_proxies(),
     "control_socket_disable": True,
     "post_worker_init": post_worker_init,
@@ -94,5 +109,4 @@ def serve(load_app: Callable[[], object], host: str, port: int) -> None:
         def load(self) -> object:
             return load_app()
 
-    gc.freeze()
     Server().run()

@@ -13,14 +13,14 @@ def test_a_long_text_gets_the_same_answers_as_a_short_one(lines_before):
     first = lines_before + 2
     assert functions_around("shop.go", text, [first + 1]) == [range(first, first + 3)]
     assert breaks_syntax("shop.go", text, text.replace("}", ""))
-    assert not breaks_syntax("shop.go", text, text.replace("1", "2"))
+    assert not breaks_syntax("shop.go", text, text.replace("1", 'len("\ud800")'))
 
 
-def test_a_text_that_takes_minutes_to_parse_is_given_up(monkeypatch):
-    monkeypatch.setattr(grammar, "CHILD_SECONDS", 0.3)
+def test_a_text_that_takes_minutes_to_parse_is_given_up(monkeypatch, caplog):
+    monkeypatch.setattr(grammar, "CHILD_CPU_SECONDS", 0.3)
     text = "def total():\n    return 1\n" + "# a line\n" * 100_000
     assert functions_around("shop.py", text, [2]) == []
-    assert grammar.fits_grammar(text, "python") is None
+    assert grammar.fits_grammar(text, "python") is None and "could not be parsed" in caplog.text
 
 
 def test_the_child_runs_no_code_of_the_checkout_under_review(tmp_path, monkeypatch):

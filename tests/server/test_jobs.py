@@ -82,6 +82,16 @@ def test_a_mention_that_says_stop_does_not_wait_for_the_review(store, pr, claude
     assert pr.verdict[0] == status
 
 
+def test_a_mention_is_looked_for_again_after_github_failed(store, pr, claude, github):
+    def mention():
+        store.add(pr.comment("@checkrein stop"))
+        github.fail("POST /graphql", 403)
+
+    claude.script = Meanwhile(mention)
+    store.run(store.add(pr.opened()))
+    assert pr.verdict[0] == "Stopped"
+
+
 def test_a_due_job_whose_workflow_has_ended_is_queued_again_and_no_other(store, repo):
     for delivery, delay in (("stranded", 0), ("alive", 0), ("not due", 600)):
         store.jobs.add(delivery, request_of(*repo.open(NOISY).opened()), delay)

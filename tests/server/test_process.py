@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,16 @@ def test_a_wrong_setting_ends_the_server(command, status):
     environment = os.environ | {"CHECKREIN_MAX_TURNS": "0"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr.count("checkrein: CHECKREIN_MAX_TURNS")) == (status, 1)
+
+
+def test_a_worker_that_cannot_start_again_is_tried_until_it_can(serve, tmp_path):
+    server = serve()
+    worker = re.search(r"Booting worker with pid: (\d+)", server.log)[1]
+    (tmp_path / ".env").write_text("CHECKREIN_MAX_TURNS=0\n")
+    os.kill(int(worker), signal.SIGKILL)
+    wait_for(lambda: "checkrein: CHECKREIN_MAX_TURNS" in server.log)
+    (tmp_path / ".env").unlink()
+    assert wait_for(server.is_up)
 
 
 def test_gunicorns_main_process_holds_none_of_the_apps_libraries():

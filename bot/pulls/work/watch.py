@@ -22,7 +22,7 @@ class Watch:
         self._lock = threading.Lock()
         self._started_at = time.monotonic()
         self._looked_at = self._started_at
-        self._news = News()
+        self._news = News()  # as of the last look
         has_closed = snapshot.begun is not None and snapshot.begun.open and not snapshot.pull.is_open
         self._must_stop = has_closed or snapshot.pull.head != snapshot.head
 
@@ -32,24 +32,19 @@ class Watch:
     def should_stop(self) -> bool:
         """Every conversation asks this between its steps."""
         with self._lock:
-            is_worth_a_look = self._has_news() if self._runtime.has_database else self._is_time_to_poll()
+            news = self._runtime.news()
+            if news.stop:
+                self.stop()
+            is_worth_a_look = news != self._news if self._runtime.has_database else self._is_time_to_poll()
             if is_worth_a_look and not self._must_stop:
-                self._look()
+                self._look(news)
             return self._must_stop
-
-    def _has_news(self) -> bool:
-        news = self._runtime.news()
-        if news.stop:
-            self.stop()
-        is_new = news != self._news
-        self._news = news
-        return is_new
 
     def _is_time_to_poll(self) -> bool:
         gap = max(SHORTEST_POLL, (self._looked_at - self._started_at) * POLL_SHARE)
         return time.monotonic() - self._looked_at > gap
 
-    def _look(self) -> None:
+    def _look(self, news: News) -> None:
         """Events come in any order, so only the forge can say whether the head has really moved."""
         self._looked_at = time.monotonic()
         pull = self._snapshot.pull
@@ -58,6 +53,7 @@ class Watch:
             has_closed = pull.is_open and not now.is_open
             if now.head != self._snapshot.head or has_closed or self._holds_a_stop(now):
                 self.stop()
+            self._news = news
         except ForgeError as error:
             log.info("could not look for news: %s", error)
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from bot.cli.serve import build_app
+from bot.cli.serve import check_start
 from bot.data_folder import private_folder
 from bot.github.app import manifest
 from bot.server.credentials import Credentials
@@ -44,10 +44,12 @@ def operator(build, github):
 
 
 @pytest.mark.parametrize(("host", "linked"), [("0.0.0.0", "127.0.0.1"), ("::", "[::1]"), ("box.test", "box.test")])
-def test_the_link_is_printed_on_a_line_of_its_own(build, capsys, host, linked):
-    app = build_app(host, 8123)
+def test_the_link_is_printed_on_a_line_of_its_own(build, capsys, monkeypatch, host, linked):
+    monkeypatch.setattr("bot.cli.serve._check_address", lambda *_: None)
+    path = build().config["SETUP_PATH"]
+    assert check_start(host, 8123) == 8123
     printed = capsys.readouterr().err
-    assert f"http://{linked}:8123{app.config['SETUP_PATH']}" in printed.split()
+    assert f"http://{linked}:8123{path}" in printed.split()
     assert "GITHUB_APP_ID" in printed
 
 
