@@ -3,14 +3,18 @@
 import os
 import re
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from tests.fakes import processes
+from tests.fakes.checkout import Checkout
 from tests.fakes.claude import FakeClaude, Say
 from tests.fakes.github import FakeGitHub
 from tests.fakes.scripts import BROKEN, NOISY, PROJECT, Reviewing, modules
@@ -20,10 +24,10 @@ AT_ONCE, BURST = 16, 96
 
 
 @contextmanager
-def serving(script, latency=0):
+def serving(script, latency=0, **settings):
     with tempfile.TemporaryDirectory() as name, FakeGitHub(latency) as github, FakeClaude(script) as claude:
         variables = processes.environment(Path(name), github, claude) | processes.app_environment()
-        server = processes.Server(Path(name), variables | {"CHECKREIN_LEASE_SECONDS": "60"})
+        server = processes.Server(Path(name), variables | {"CHECKREIN_LEASE_SECONDS": "60"} | settings)
         try:
             processes.wait_for(server.is_up, 60)
             github.hook_url = server.webhook
@@ -108,7 +112,55 @@ def burst():
         yield f"{BURST} at once: the webhook's slowest answer, ms", 1000 * max(answers)
 
 
+def webhook_alone():
+    with serving(Reviewing(), CHECKREIN_DEBOUNCE_SECONDS="600") as (github, _, _):
+        push = open_pull(github, 2).push(NOISY)
+
+        def milliseconds_to_answer(_):
+            sent = time.monotonic()
+            assert github.deliver(push) == 202
+            return 1000 * (time.monotonic() - sent)
+
+        with ThreadPoolExecutor(4) as clients:
+            answers = list(clients.map(milliseconds_to_answer, range(400)))
+        yield "400 pushes from 4 clients: median answer, ms", statistics.median(answers)
+        yield "400 pushes from 4 clients: 99th percentile, ms", statistics.quantiles(answers, n=100)[98]
+
+
+def growth():
+    def searching_model(asked):
+        return Say(calls=[("search", {"pattern": r"def place\w*"})]) if asked.turn == 0 else Say("Done.")
+
+    caps = {f"CHECKREIN_MAX_{cap}BUDGET_USD": "500" for cap in ("", "PR_", "DAILY_")}
+    for files in (300, 3000):
+        with serving(searching_model, **caps) as (github, _, server):
+            pull = open_pull(github, files)
+            cpu_before = cpu_and_memory(server)[0]
+            seconds_to_review(github, pull, pull.opened())
+            cpu, memory = cpu_and_memory(server)
+            yield f"{files} files: CPU seconds", cpu - cpu_before
+            yield f"{files} files: memory, MB", memory
+
+
+def terminal():
+    with tempfile.TemporaryDirectory() as name, FakeGitHub() as github, FakeClaude(Reviewing()) as claude:
+        checkout = Checkout(Path(name) / "checkout")
+        checkout.commit(PROJECT)
+        checkout.git("switch", "-c", "work")
+        checkout.write(modules(39, 100) | BROKEN)
+        variables = processes.environment(Path(name), github, claude)
+
+        def seconds_to_run(*command):
+            start = time.monotonic()
+            subprocess.run(command, cwd=checkout.folder, env=variables, capture_output=True, check=True)
+            return time.monotonic() - start
+
+        seconds_to_run(processes.CHECKREIN, "review")
+        yield "terminal: a run with no edit, seconds", seconds_to_run(processes.CHECKREIN, "review")
+        yield "importing the model's SDK, seconds", seconds_to_run(sys.executable, "-c", "import anthropic")
+
+
 if __name__ == "__main__":
-    for part in (one_at_a_time, burst):
+    for part in (one_at_a_time, burst, webhook_alone, growth, terminal):
         for name, figure in part():
             click.echo(f"{name:60}{figure:8.2f}")
