@@ -12,14 +12,15 @@ from bot.pulls.pull import Comment, Issue, Pull, Thread
 
 ACTIONS_BOT = "github-actions[bot]"  # the App takes over a checklist that the Action began
 MOST_PAGES = 50
+MOST_OF_A_THREAD = 50  # comments, besides its first
 _POST = "fullDatabaseId body createdAt author { __typename login }"
 _PAGE = "pageInfo { hasNextPage endCursor }"
 _LISTS = {
     "comments": f"{_PAGE} nodes {{ {_POST} editor {{ __typename login }} }}",
     "reviews": f"{_PAGE} nodes {{ {_POST} }}",
     "reviewThreads": f"""{_PAGE} nodes {{ id isResolved resolvedBy {{ login }} path line diffSide
-        first: comments(first: 1) {{ nodes {{ url diffHunk }} }}
-        comments(first: 50) {{ totalCount nodes {{ {_POST} }} }} }}""",
+        first: comments(first: 1) {{ nodes {{ {_POST} url diffHunk }} }}
+        newest: comments(last: {MOST_OF_A_THREAD}) {{ totalCount nodes {{ {_POST} }} }} }}""",
 }
 _FIELDS = """title body state isDraft locked isCrossRepository changedFiles
     author { __typename login } authorAssociation headRefName headRefOid baseRefName baseRefOid
@@ -70,7 +71,7 @@ def read_pull(api: Api, repo: str, number: int, server_url: str) -> tuple[Pull, 
         ],
         comments=[_comment(node) for node in query.all_nodes("comments", pull)],
         reviews=[_comment(node, kind="review") for node in query.all_nodes("reviews", pull)],
-        threads=[_thread(node) for node in threads if _nodes(node["comments"])],
+        threads=[_thread(node) for node in threads if _nodes(node["first"])],
     )
     return read, repository
 
@@ -166,9 +167,11 @@ def _comment(node: Json, **whereabouts: Any) -> Comment:
 
 
 def _thread(node: Json) -> Thread:
-    posts = _nodes(node["comments"])
-    comments = [_comment(post, kind="inline", thread_start=int(posts[0]["fullDatabaseId"])) for post in posts]
+    """A long thread loses its middle: the first comment names the finding, and the newest may hold commands."""
     first = _nodes(node["first"])[0]
+    first_id = first["fullDatabaseId"]
+    replies = [post for post in _nodes(node["newest"]) if post["fullDatabaseId"] != first_id]
+    comments = [_comment(post, kind="inline", thread_start=int(first_id)) for post in (first, *replies)]
     return Thread(
         id=node["id"],
         url=first["url"],
@@ -179,5 +182,5 @@ def _thread(node: Json) -> Thread:
         is_resolved=node["isResolved"],
         resolver=_login(node["resolvedBy"]),
         comments=comments,
-        is_whole=len(comments) == node["comments"]["totalCount"],
+        is_whole=len(comments) == node["newest"]["totalCount"],
     )

@@ -73,14 +73,16 @@ def _post(post):
 
 
 def _thread(thread):
-    comments = {"totalCount": len(thread["comments"]), "nodes": [*map(_post, thread["comments"])]}
+    posts = [*map(_post, thread["comments"])]
+    newest = {"totalCount": len(posts), "nodes": posts[-50:]}
     resolved = {
         "isResolved": bool(thread["resolver"]),
         "resolvedBy": thread["resolver"] and {"login": thread["resolver"]},
     }
-    first = {"nodes": [{"url": f"https://forge.example/thread/{thread['id']}", "diffHunk": thread.get("diff", "")}]}
+    start = {"url": f"https://forge.example/thread/{thread['id']}", "diffHunk": thread.get("diff", "")}
+    first = {"nodes": [post | start for post in posts[:1]]}
     place = {"path": thread["path"], "line": thread["line"], "diffSide": thread["side"]}
-    return {"id": str(thread["id"]), "first": first, "comments": comments, **place, **resolved}
+    return {"id": str(thread["id"]), "first": first, "newest": newest, **place, **resolved}
 
 
 def _pull(pull, after, newest):

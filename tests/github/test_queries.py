@@ -50,6 +50,15 @@ def test_a_glimpse_shows_a_new_comment(run, pr, claude, monkeypatch):
     assert pr.verdict == ("Stopped", "cancelled")
 
 
+def test_of_a_long_thread_the_first_and_the_newest_comments_are_read(run, pr):
+    run(pr.opened(), action=True)
+    for _ in range(60):
+        pr.reply(pr.threads[0], "thanks")
+    pr.reply(pr.threads[0], "/review dismiss one is kept back", by="owner")
+    run(pr.comment("/review status"), action=True)
+    assert len(pr.items("x")) == 1
+
+
 def test_ci_and_mentioned_issues_are_read_from_github(run, repo, claude):
     pr = repo.open(BROKEN, body="Part of #7 and #8.")
     repo.issues[7] = "Sell more"

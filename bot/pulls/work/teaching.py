@@ -44,7 +44,8 @@ def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> No
     # Forgetting comes first, since it makes room.
     answers = [_forget(forgetting, book, publisher) for forgetting in decision.forgettings]
     for teaching in decision.teachings:
-        stored = book.add(teaching.key, _with_subjects(teaching.lesson, work.source))
+        taught = _with_subjects(teaching.lesson, work.source)
+        stored = _given_before(taught, book) or book.add(teaching.key, taught)
         if not stored:
             publisher.note_obstacle(refusal_of(BOOK_IS_FULL))
             answers.append(Answer(teaching.key, BOOK_IS_FULL, teaching.thread))
@@ -79,6 +80,16 @@ def _forget(forgetting: Forgetting, book: LessonBook, publisher: Publisher) -> A
 def _with_subjects(lesson: Lesson, source: Source) -> Lesson:
     """A rule that was given outside any thread is about the files that the pull request changes."""
     return lesson if lesson.subjects else lesson.replace(subjects=[Subject(paths=_changed_paths(source))])
+
+
+def _given_before(lesson: Lesson, book: LessonBook) -> Lesson | None:
+    """A rule that is repeated on its pull request stays one lesson, so that one `forget` removes it."""
+    if lesson.dismissed:
+        return None
+    for known in (*book.pending_on(lesson.pull), *book.active()):
+        if (known.pull, known.text, known.subjects) == (lesson.pull, lesson.text, lesson.subjects):
+            return known
+    return None
 
 
 def _kept(lesson: Lesson, pull: Pull) -> str:

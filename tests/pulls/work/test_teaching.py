@@ -76,6 +76,14 @@ def test_a_rule_waits_while_its_pull_request_is_closed_and_counts_at_once_after_
     assert "L2. It counts from now on" in pr.threads[0]["comments"][-1]["body"]
 
 
+def test_a_rule_that_is_given_again_stays_one_lesson(app, book, pr):
+    rule = "/review remember count in units"
+    for happen in (lambda: pr.comment(rule), lambda: pr.comment(rule), pr.merge, lambda: pr.comment(rule)):
+        app(happen())
+    assert texts(book) == ["count in units"]
+    assert [answer.startswith("Kept as lesson L1.") for answer in pr.answers] == [True] * 3
+
+
 def test_a_second_try_stores_and_answers_once(app, book, forge, pr):
     event = pr.comment("/review remember count in units")
     forge.fail("post_comment", after=True)
