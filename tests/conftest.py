@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import socket
@@ -38,6 +39,11 @@ def _only_loopback(event, arguments):
 
 
 sys.addaudithook(_only_loopback)  # every HTTP client looks its address up first, a numeric one too
+
+
+def pytest_collection_finish():
+    """The libraries and the tests live to the end, so the garbage collector need not walk them again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

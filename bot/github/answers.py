@@ -51,6 +51,14 @@ class NoSuchPull(GitHubError):
     """The repository is there, but GitHub does not know this pull request, or not yet."""
 
 
+class Redirected(GitHubError):
+    """GitHub gives an archive's link in this way. Any other such answer comes from a proxy or a sign-in page."""
+
+    def __init__(self, link: str) -> None:
+        super().__init__("the request was redirected away from GitHub's API (302): check GITHUB_API_URL", 302)
+        self.link = link
+
+
 @dataclass(frozen=True)
 class Response:
     status: int
@@ -58,7 +66,7 @@ class Response:
     data: Any
 
 
-def raise_for_status(response: Response, verb: str) -> None:
+def raise_for_status(response: Response) -> None:
     status = response.status
     data = response.data if isinstance(response.data, dict) else {}
     if _is_rate_limited(response, data):
@@ -66,8 +74,9 @@ def raise_for_status(response: Response, verb: str) -> None:
         raise GitHubError("GitHub's rate limit is reached", status, is_transient=True, retry_after=seconds)
     if status >= 500 or (status == 422 and "internal error" in str(data.get("errors"))):
         raise GitHubError(f"GitHub is unavailable ({status})", status, is_transient=True)
-    is_download_link = status == 302 and verb == "GET"
-    if status >= 300 and not is_download_link:
+    if status == 302:
+        raise Redirected(response.headers.get("location", ""))
+    if status >= 300:
         log.info("GitHub answered %s: %.300s", status, data)
         raise _refusal(status)
 

@@ -21,6 +21,7 @@ from bot.github.answers import (
     GitHubErrorKind,
     Json,
     NoSuchPull,
+    Redirected,
     Response,
     TokenLags,
     graphql_error,
@@ -92,11 +93,11 @@ class Connections:
             raise GitHubError("GitHub pointed to another host: check GITHUB_API_URL") from error
         self._idle.put(requester)
         try:
-            data = json.loads(text) if text else None
+            data = json.loads(text)
         except ValueError:
             data = None
-            if status < 300:
-                status = 502  # A success that is not JSON comes from something between us and GitHub.
+            if status in (200, 201):
+                status = 502  # GitHub gives these with JSON, so this comes from something between us and GitHub.
         return Response(status, response_headers, data)
 
     def _connect(self) -> Requester:
@@ -127,6 +128,13 @@ class Api:
     def get(self, path: str, **parameters: Any) -> Any:
         return self.request("GET", path, parameters).data
 
+    def download_link(self, path: str) -> str:
+        try:
+            self.request("GET", path)
+        except Redirected as redirected:
+            return redirected.link
+        raise GitHubError("GitHub gave no link to download it")
+
     def pages(self, path: str, most: int, **parameters: Any) -> Iterator[Any]:
         """The pages of a list, up to `most` of them. Each is fetched only when it is needed."""
         response = self.request("GET", path, {"per_page": 100} | parameters)
@@ -151,13 +159,15 @@ class Api:
             raise graphql_error(errors)
         return answer["data"]
 
-    def write(self, verb: str, path: str, body: Json | None = None, stored: Callable[[], Any] | None = None) -> Any:
+    def write(
+        self, verb: str, path: str, body: Json | None = None, find_stored: Callable[[], Any] | None = None
+    ) -> Any:
         """GitHub may store a write and still answer with an error.
 
-        So a write that must not happen twice gives `stored`, which looks for it after a failed try. Whatever that
-        finds is returned, and the write is not sent again.
+        So a write that must not happen twice gives `find_stored`, which looks for it after a failed try. Whatever
+        that finds is returned, and the write is not sent again.
         """
-        return self.request(verb, path, body=body, stored=stored, before_each_try=self.before_write).data
+        return self.request(verb, path, body=body, find_stored=find_stored, before_each_try=self.before_write).data
 
     def request(
         self,
@@ -166,7 +176,7 @@ class Api:
         parameters: Json | None = None,
         body: Json | None = None,
         *,
-        stored: Callable[[], Any] | None = None,
+        find_stored: Callable[[], Any] | None = None,
         before_each_try: Callable[[], object] = lambda: None,
     ) -> Response:
         token = self.credential.token()
@@ -174,16 +184,8 @@ class Api:
             is_last_try = try_number == TRIES
             send = partial(self._send, verb, url, token=token, parameters=parameters, body=body)
             try:
-                before_each_try()
-                response = send()
-                if is_refusal(response) and (probe := self.credential.lag_probe(response.status)):
-                    self._wait_for_token(token, probe)
-                    before_each_try()
-                    response = send()
-                raise_for_status(response, verb)
-                self.credential.note_accepted(token)
-                return response
-            except TokenLags:
+                return self._try(send, token, before_each_try)
+            except (TokenLags, Redirected):
                 raise
             except GitHubError as error:
                 log.info("%s %s failed: %s", verb, urlsplit(url).path, error)
@@ -192,11 +194,29 @@ class Api:
                     if new_token != token:
                         token = new_token
                         continue
-                if found := _wait_and_look(error, try_number, stored):
+                pause = _pause_after(error, try_number)
+                if not error.is_transient or pause > LONGEST_WAIT:
+                    raise
+                if not is_last_try:
+                    sleep(pause)
+                was_rate_limited = error.retry_after is not None  # Then GitHub did nothing with the request.
+                if find_stored and not was_rate_limited and (found := find_stored()):
                     return Response(200, {}, found)
                 if is_last_try:
                     raise
         raise AssertionError("the last try returns or raises")
+
+    def _try(self, send: Callable[[], Response], token: str, before_sending: Callable[[], object]) -> Response:
+        """One try. If a refusal may only mean that the token is new, it waits for the token and sends again."""
+        before_sending()
+        response = send()
+        if is_refusal(response) and (probe := self.credential.lag_probe(response.status)):
+            self._wait_for_token(token, probe)
+            before_sending()
+            response = send()
+        raise_for_status(response)
+        self.credential.note_accepted(token)
+        return response
 
     def _send(self, verb: str, url: str, *, token: str, parameters: Json | None, body: Json | None) -> Response:
         response = self.connections.send(verb, url, token=token, parameters=parameters, body=body)
@@ -212,7 +232,7 @@ class Api:
         for pause in (*self.lag_pauses, None):
             response = self.connections.send("GET", probe, token=token)
             if not is_refusal(response):
-                raise_for_status(response, "GET")
+                raise_for_status(response)
                 return
             if pause:
                 sleep(pause)
@@ -236,14 +256,8 @@ class Api:
         return target.scheme == api.scheme and target.netloc == api.netloc
 
 
-def _wait_and_look(error: GitHubError, try_number: int, stored: Callable[[], Any] | None) -> Any:
-    """Waits for the next try, and returns the write if the failed try stored it. Raises if waiting will not help."""
-    seconds = 0.25 * 2**try_number if error.retry_after is None else error.retry_after
-    if not error.is_transient or seconds > LONGEST_WAIT:
-        raise error
-    if try_number < TRIES:
-        sleep(seconds)
-    was_rate_limited = error.retry_after is not None  # Then GitHub did nothing with the request.
-    if stored and not was_rate_limited:
-        return stored()
-    return None
+def _pause_after(error: GitHubError, try_number: int) -> float:
+    """In seconds: what a rate limit asks for, or else twice as long with each try."""
+    if error.retry_after is not None:
+        return error.retry_after
+    return 0.25 * 2.0**try_number

@@ -88,7 +88,7 @@ def blobs_in_archive(
 ) -> Iterator[tuple[str, bytes]]:
     """The id and the content of each wanted blob, for as long as the archive is readable and within the limits."""
     try:
-        link = api.request("GET", f"/repos/{repo}/tarball/{commit}").headers["location"]
+        link = api.download_link(f"/repos/{repo}/tarball/{commit}")
         with requests.get(link, stream=True, timeout=30, verify=api.connections.verify) as response:
             response.raise_for_status()
             for content in _contents(gzip.GzipFile(fileobj=response.raw), limits):

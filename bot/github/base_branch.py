@@ -25,7 +25,7 @@ DEFAULT_BRANCH_FIELDS = f"""defaultBranchRef {{ name target {{ oid }} }}
 
 
 def default_branch_in(repository: Json) -> dict[str, BaseBranch]:
-    """By its name. Empty if it takes another request to read it."""
+    """The branch under its name, or an empty dict if a config file's text takes another request."""
     branch = repository["defaultBranchRef"]
     blobs = dict(zip(CONFIG_PATHS, (repository["yml"], repository["yaml"]), strict=True))
     files = [StoredFile(path, blob["byteSize"], blob["text"]) for path, blob in blobs.items() if blob]

@@ -50,7 +50,7 @@ def update_run(api: Api, repo: str, run: CheckRun, report: CheckReport) -> Check
 
 
 def tag_of(run: Json) -> CheckTag | None:
-    """None unless Checkrein made this check run."""
+    """None unless it has our name and a tag. That does not yet show who made it."""
     number, _, rest = (run.get("external_id") or "").partition(":")
     key, _, status = rest.partition(":")
     if run["name"] != CHECK_NAME or not (number.isascii() and number.isdigit()):

@@ -32,7 +32,7 @@ _OPTIONAL = ("closingIssuesReferences", "commits")  # a review can do without th
 
 
 def read_pull(api: Api, repo: str, number: int, server_url: str) -> tuple[Pull, Json]:
-    """With its repository's `DEFAULT_BRANCH_FIELDS`."""
+    """Returns the pull request, and the repository's raw fields, which `default_branch_in` reads."""
     lists = " ".join(f"{name}(first: 100) {{ {fields} }}" for name, fields in _LISTS.items())
     query = _PullQuery(api, repo, number)
     data = query.ask(f"{_FIELDS} {lists}", of_repository=DEFAULT_BRANCH_FIELDS)

@@ -82,7 +82,8 @@ class GitHubSource:
         if self._is_closed:  # A search that took too long can outlive its review.
             return contents
         others = [sha for sha in shas if sha not in contents]
-        has_cache_failed = any(sha not in self._downloads for sha in others)  # All were held when the caller looked.
+        # Callers ask only for blobs that `holds` has reported, so a missing one means that the mirror has lost it.
+        has_cache_failed = any(sha not in self._downloads for sha in others)
         if has_cache_failed:
             with suppress(SourceError):
                 self._preload_archive(self.head)
@@ -107,10 +108,10 @@ class GitHubSource:
                 self._downloads.add(sha, content)
 
     def _preload_archive(self, commit: str) -> None:
-        """What the mirror holds is not taken from an archive, so that is fetched again if the mirror loses it."""
+        """It leaves out what the mirror holds. If the mirror is lost later, the key differs, so it is fetched again."""
         if not self._is_closed:
-            wanted = "all" if self._mirror.is_empty else "the rest"
-            self._once(f"{wanted} of archive {commit}", lambda: self._fetch_archive(commit))
+            part = "all" if self._mirror.is_empty else "the rest"
+            self._once(f"{part} of archive {commit}", lambda: self._fetch_archive(commit))
 
     def _once(self, key: str, fetch: Callable[[], Value]) -> Value:
         """Remembers the answer. It remembers a failure too, since the request has already had its retries."""

@@ -31,7 +31,7 @@ class News:
 
     stop: bool = False
     last_move: int = 0  # grows with each push and closing
-    last_mention: int = 0  # grows with each mention and reply, which may say `@our-name stop`
+    last_comment: int = 0  # grows with each command, mention and reply. Any of them may say stop.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class Runtime:
 @dataclass(frozen=True, kw_only=True)
 class ServerRuntime(Runtime):
     read_news: Callable[[], News]
-    has_tries_left: bool
+    may_wait_for_github: bool
     began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     has_database = True
@@ -93,7 +93,7 @@ class ServerRuntime(Runtime):
         return self.read_news()
 
     def will_retry(self) -> bool:
-        return self.has_tries_left
+        return self.may_wait_for_github
 
     def continue_after(self, request: Request) -> float | None:
         return CONTINUE_AFTER[request.tries] if request.tries < len(CONTINUE_AFTER) else None

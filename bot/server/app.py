@@ -29,8 +29,8 @@ def create_app(settings: Settings) -> Flask:
     credentials = Credentials(settings)
     database = Database(settings)
     database.migrate()
+    prepare_queues(database, settings)
     jobs = Jobs(database)
-    prepare_queues(jobs, settings)
     database.engine.dispose()  # A connection must not cross a fork.
     worker = Worker(settings, jobs, credentials)
 

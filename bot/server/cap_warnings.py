@@ -1,12 +1,11 @@
 """How much of each daily and monthly cap is spent. The log, the metrics and the pages all warn by this."""
 
 import logging
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from bot.review.caps import DAILY_CAP, MONTHLY_CAP, REPO_DAILY_CAP
+from bot.server.caps import SharedCap, shared_caps
 from bot.server.database import Database
 from bot.server.tables import calls, cap_warnings, repos
 from bot.settings import Settings
@@ -17,17 +16,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class CapUse:
-    name: str  # of its setting
-    period: str  # "daily" or "monthly"
-    since: date
-    limit: float
+    cap: SharedCap
     spent: float
     repo_id: int = 0  # 0 for a cap on all repositories together
     repo: str = ""
 
     @property
     def share(self) -> float:
-        return self.spent / self.limit
+        return self.spent / self.cap.limit
 
     @property
     def is_high(self) -> bool:
@@ -36,32 +32,23 @@ class CapUse:
     @property
     def warning(self) -> str:
         whose = f"{self.repo}'s" if self.repo else "the"
-        amounts = f"${self.spent:,.2f} of ${self.limit:,.2f}"
-        return f"{self.share:.0%} of {whose} {self.period} cap is spent: {amounts} (`{self.name}`)"
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
+        amounts = f"${self.spent:,.2f} of ${self.cap.limit:,.2f}"
+        return f"{self.share:.0%} of {whose} {self.cap.period} cap is spent: {amounts} (`{self.cap.name}`)"
 
 
 def cap_uses(database: Database, settings: Settings) -> list[CapUse]:
     """Each cap that is set. The one for a repository is there for each that has made a call today."""
-    day = today()
-    usd = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
-    by_repo = database.read(sa.select(calls.c.repo_id, usd).where(calls.c.day == str(day)).group_by(calls.c.repo_id))
-    spent = sum(row.usd for row in by_repo)
-    uses = [CapUse(name=DAILY_CAP, period="daily", since=day, limit=settings.max_daily_budget_usd, spent=spent)]
-    if limit := settings.max_monthly_budget_usd:
-        first = day.replace(day=1)
-        spent = database.read_value(sa.select(usd).where(calls.c.day >= str(first)))
-        uses.append(CapUse(name=MONTHLY_CAP, period="monthly", since=first, limit=limit, spent=spent))
-    if limit := settings.max_repo_daily_budget_usd:
+    uses = []
+    for cap in shared_caps(settings):
+        usd = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
+        spending = sa.select(usd).where(calls.c.day >= str(cap.since))
+        if not cap.is_per_repo:
+            uses.append(CapUse(cap=cap, spent=database.read_value(spending)))
+            continue
         names = {row.id: row.name for row in database.read(sa.select(repos.c.id, repos.c.name))}
-        unused = CapUse(name=REPO_DAILY_CAP, period="daily", since=day, limit=limit, spent=0)
-        for row in by_repo:
-            uses.append(
-                replace(unused, spent=row.usd, repo_id=row.repo_id, repo=names.get(row.repo_id, "a repository"))
-            )
+        for row in database.read(spending.add_columns(calls.c.repo_id).group_by(calls.c.repo_id)):
+            repo = names.get(row.repo_id, "a repository")
+            uses.append(CapUse(cap=cap, spent=row.usd, repo_id=row.repo_id, repo=repo))
     return uses
 
 
@@ -72,6 +59,8 @@ def warn_of_high_caps(database: Database, settings: Settings) -> None:
         if not use.is_high:
             continue
         with database.write() as connection:
-            is_new = connection.scalar(insert, {"cap": use.name, "repo_id": use.repo_id, "since": str(use.since)})
+            is_new = connection.scalar(
+                insert, {"cap": use.cap.name, "repo_id": use.repo_id, "since": str(use.cap.since)}
+            )
         if is_new:
             log.warning("%s", use.warning)

@@ -18,28 +18,32 @@ class Drain:
     def __init__(self) -> None:
         self.has_begun = False
         self._changed = threading.Condition()
-        self._last_write: dict[int, float | None] = {}  # when each running job began one, by the job's id
+        self._running_jobs: dict[int, float | None] = {}  # by id: when the job began its last write, if any
 
     @contextmanager
     def running(self, job_id: int) -> Iterator[None]:
         with self._changed:
-            self._last_write[job_id] = None
+            self._running_jobs[job_id] = None
         try:
             yield
         finally:
             with self._changed:
-                self._last_write.pop(job_id, None)
+                self._running_jobs.pop(job_id, None)
                 self._changed.notify_all()
 
     def note_write(self, job_id: int) -> None:
         with self._changed:
-            if job_id in self._last_write:
-                self._last_write[job_id] = time.monotonic()
+            if job_id in self._running_jobs:
+                self._running_jobs[job_id] = time.monotonic()
 
-    def wait(self, seconds: float) -> float:
-        """Waits for the jobs to stop. Returns for how long a write of one that did not may still land."""
+    def begin_and_wait(self, seconds: float) -> None:
+        """Returns once all jobs have stopped, or after so many seconds."""
         with self._changed:
             self.has_begun = True
-            self._changed.wait_for(lambda: not self._last_write, seconds)
-            ends = [began + WRITE_SECONDS for began in self._last_write.values() if began is not None]
+            self._changed.wait_for(lambda: not self._running_jobs, seconds)
+
+    def seconds_until_writes_land(self) -> float:
+        """For how long a write of a job that is still running may yet arrive."""
+        with self._changed:
+            ends = [began + WRITE_SECONDS for began in self._running_jobs.values() if began is not None]
         return max([0, *(end - time.monotonic() for end in ends)])

@@ -41,17 +41,21 @@ class Job:
     is_retry: bool  # an earlier try had started
 
 
+def queue_client(database: Database) -> DBOSClient:
+    return DBOSClient(
+        system_database_url=database.url.render_as_string(hide_password=False),
+        serializer=DBOSPortableJSONSerializer(),
+        application_name=APPLICATION,
+        retry_connection_errors=False,
+        lazy=True,
+        system_database_pool_size=CLIENT_CONNECTIONS,
+    )
+
+
 class Jobs:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.client = DBOSClient(
-            system_database_url=database.url.render_as_string(hide_password=False),
-            serializer=DBOSPortableJSONSerializer(),
-            application_name=APPLICATION,
-            retry_connection_errors=False,
-            lazy=True,
-            system_database_pool_size=CLIENT_CONNECTIONS,
-        )
+        self.client = queue_client(database)
         self._insert = database.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
         self._record_repo = _upsert_of_repo(database)
 
@@ -192,7 +196,10 @@ class Jobs:
             connection.execute(jobs.update().where(jobs.c.id == id_).values(stops=True))
 
     def disown(self, worker: str, *, crashed: bool) -> None:
-        """From now on, that worker can write nothing for its jobs."""
+        """From now on, that worker can write nothing for its jobs.
+
+        After a crash they are left as `running`, by which the next `claim` counts the crash.
+        """
         theirs = jobs.update().where(_unfinished, jobs.c.owner.startswith(f"{worker}:"))
         with self.database.write(JOBS_LOCK) as connection:
             connection.execute(theirs.values(owner=None, state="running" if crashed else "waiting"))

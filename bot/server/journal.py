@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -16,7 +15,7 @@ from bot.agent.reply import Reply
 from bot.pulls.checkpoints import BEGUN, STARTED
 from bot.pulls.runtime import News
 from bot.review.journal import Journal
-from bot.server.caps import shared_caps
+from bot.server.caps import shared_caps, today
 from bot.server.database import Database
 from bot.server.endings import MENTIONED
 from bot.server.jobs import Job
@@ -27,14 +26,21 @@ LEDGER_LOCK = 2
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError)
 LOST = "the server stopped while this call was in flight, so its whole reservation counts as spent"
 
-# Built once: these run at every step of every review.
 _later = jobs.alias("later")
+
+
+def _newest_later_job(which: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
+    """Its id, or 0 if there is none."""
+    return sa.func.max(sa.case((which, _later.c.id), else_=0))
+
+
+# Built once: these run at every step of every review.
 _NEWS = (
     sa.select(
         jobs.c.owner,
-        sa.func.max(sa.case((_later.c.stops, 1), else_=0)),
-        sa.func.max(sa.case((_later.c.kind.in_(["pushed", "closed"]), _later.c.id), else_=0)),
-        sa.func.max(sa.case((_later.c.kind.in_([MENTIONED, "replied"]), _later.c.id), else_=0)),
+        _newest_later_job(_later.c.stops).label("stop"),
+        _newest_later_job(_later.c.kind.in_(["pushed", "closed"])).label("push_or_closing"),
+        _newest_later_job(_later.c.kind.in_(["command", MENTIONED, "replied"])).label("comment"),
     )
     .outerjoin(
         _later, (_later.c.repo_id == jobs.c.repo_id) & (_later.c.number == jobs.c.number) & (_later.c.id > jobs.c.id)
@@ -103,15 +109,15 @@ class StoredJournal(Journal):
         except _OUTAGES as error:
             raise DatabaseAway("the database is not available") from error
 
-    def _read(self, query: sa.Executable, **values: Any) -> tuple[Any, ...]:
-        return tuple(self.rows(query, **values)[0])
+    def _first_row(self, query: sa.Executable, **values: Any) -> sa.Row[Any]:
+        return self.rows(query, **values)[0]
 
     def news(self) -> News:
         """Raises `JobInterrupted` if the lease is lost."""
-        owner, stop, last_move, last_mention = self._read(_NEWS, job=self._job.id)
-        if owner != self._job.owner:
+        row = self._first_row(_NEWS, job=self._job.id)
+        if row.owner != self._job.owner:
             raise JobInterrupted("another worker has taken the job over")
-        return News(stop=bool(stop), last_move=last_move, last_mention=last_mention)
+        return News(stop=bool(row.stop), last_move=row.push_or_closing, last_comment=row.comment)
 
     def make_sure_of_the_lease(self) -> None:
         """Raises `JobInterrupted` if another worker has the job."""
@@ -147,23 +153,23 @@ class StoredJournal(Journal):
     def spent_on_pull(self) -> float:
         request = self._job.request
         others = (jobs.c.repo_id == request.repo_id) & (jobs.c.number == request.number) & (jobs.c.id != self._job.id)
-        return float(self._read(sa.select(sa.func.sum(jobs.c.cost_usd)).where(others))[0] or 0)
+        return float(self._first_row(sa.select(sa.func.sum(jobs.c.cost_usd)).where(others))[0] or 0)
 
     def past(self, conversation: str) -> list[Attempt]:
         return [_attempt(call) for call in self._past if call.conversation == conversation]
 
     def caps(self) -> list[Cap]:
         caps = []
-        for cap in shared_caps(self._settings, self._job.request.repo_id):
-            spent, reserved = self._read(cap.sums, **cap.parameters)
-            caps.append(Cap(cap.name, cap.limit, spent, reserved))
+        for cap in shared_caps(self._settings):
+            sums = self._first_row(cap.sums, **cap.parameters(self._job.request.repo_id))
+            caps.append(Cap(cap.name, cap.limit, sums.spent, sums.reserved))
         return caps
 
     def open(self, attempt: Attempt) -> bool:
         row = {
             "job_id": self._job.id,
             "repo_id": self._job.request.repo_id,
-            "day": str(datetime.now(UTC).date()),
+            "day": str(today()),
             "conversation": attempt.conversation,
             "model": self._settings.model,
             "started_at": time.time(),
@@ -172,8 +178,8 @@ class StoredJournal(Journal):
             "sent": json.dumps(attempt.sent),  # in ASCII, so a NUL or a lone surrogate is stored safely
         }
         with self.transaction(LEDGER_LOCK) as connection:
-            for cap in shared_caps(self._settings, self._job.request.repo_id):
-                spent, reserved = connection.execute(cap.sums, cap.parameters).one()
+            for cap in shared_caps(self._settings):
+                spent, reserved = connection.execute(cap.sums, cap.parameters(self._job.request.repo_id)).one()
                 if spent + reserved + attempt.reserved_usd > cap.limit:
                     return False
             attempt.id = connection.scalar(_INSERT_CALL, row)

@@ -51,7 +51,6 @@ class Lease:
     def give_up(self, after: float = 0) -> None:
         """Ends the lease now, or after so many seconds, so that the other workers need not wait for it to run out."""
         own_row = workers.c.id == self._worker_id
-        self._jobs.disown(self._worker_id, crashed=False)
         with self._row_lock, self._database.write() as connection:
             if after:
                 # The lease ends `_seconds` after the last beat, so that beat is dated to fit.

@@ -1,4 +1,4 @@
-"""When the App loses a repository, the server deletes what it has kept of it."""
+"""When the App loses a repository, the server deletes its cached code and its lessons. Traces expire as usual."""
 
 import logging
 
@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from bot.code.cache import CodeCache, key_of
 from bot.github.app.installations import Removal
 from bot.server.database import Database
-from bot.server.tables import lessons, repos
+from bot.server.tables import APP_REMOVED, lessons, repos
 from bot.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 def forget(removal: Removal, settings: Settings, database: Database) -> None:
     """Doing it twice does no harm, so a repeated delivery needs no record. Raises `SQLAlchemyError`."""
-    log.info("installation %d has lost repositories, so what is kept of them is deleted", removal.installation)
+    log.info("installation %d has lost repositories, so their code and lessons are deleted", removal.installation)
     _drop_code(removal, CodeCache.in_data_folder(settings))
     is_lost = _is_lost(removal)
     with database.write() as connection:
         connection.execute(lessons.delete().where(lessons.c.repo_id.in_(sa.select(repos.c.id).where(is_lost))))
-        connection.execute(repos.update().where(is_lost).values(installation=0))  # so that nothing there is retried
+        connection.execute(repos.update().where(is_lost).values(installation=APP_REMOVED))  # Nothing there is retried.
 
 
 def _drop_code(removal: Removal, cache: CodeCache) -> None:

@@ -13,7 +13,7 @@ from bot.pulls.request import Request
 from bot.server.database import Database
 from bot.server.jobs import Jobs
 from bot.server.kept import checkpoints_of, read_checkpoint
-from bot.server.tables import jobs, repos
+from bot.server.tables import APP_REMOVED, jobs, repos
 from bot.settings import Settings, SettingsError
 
 NEVER_REVIEWS = ("ticked", "replied", "closed")  # If a job of such a kind fails, no review has failed.
@@ -34,18 +34,18 @@ class Retried:
 def due_for_retry(database: Database, settings: Settings) -> list[sa.Row[Any]]:
     """The last review of each pull request, if it failed or met a cap, and no closing or retry has followed it."""
     later = jobs.alias("later")
-    overtakes = _is_review(later) | later.c.kind.in_(["closed", "retried"])
-    is_overtaken = sa.exists().where(
-        later.c.repo_id == jobs.c.repo_id, later.c.number == jobs.c.number, later.c.id > jobs.c.id, overtakes
+    settles_it = _is_review(later) | later.c.kind.in_(["closed", "retried"])
+    is_settled_later = sa.exists().where(
+        later.c.repo_id == jobs.c.repo_id, later.c.number == jobs.c.number, later.c.id > jobs.c.id, settles_it
     )
-    was_cut_short = (jobs.c.status == "partial") & jobs.c.obstacle.in_(["failed", "capped"])
-    fell_short = (jobs.c.status == "failed") | was_cut_short
+    met_an_obstacle = (jobs.c.status == "partial") & jobs.c.obstacle.in_(["failed", "capped"])
+    needs_retry = (jobs.c.status == "failed") | met_an_obstacle
     columns = (jobs.c.id, jobs.c.key, jobs.c.repo_id, jobs.c.number, jobs.c.head, jobs.c.title, jobs.c.cause)
     query = sa.select(*columns, repos.c.name.label("repo"), repos.c.installation)
     query = query.join_from(jobs, repos, repos.c.id == jobs.c.repo_id)
-    query = query.where(repos.c.installation.is_distinct_from(0))  # The App still has the repository.
+    query = query.where(repos.c.installation.is_distinct_from(APP_REMOVED))
     rows = database.read(
-        query.where(fell_short, _is_review(jobs), jobs.c.number > 0, ~is_overtaken).order_by(jobs.c.id)
+        query.where(needs_retry, _is_review(jobs), jobs.c.number > 0, ~is_settled_later).order_by(jobs.c.id)
     )
     return [row for row in rows if settings.allows_owner(row.repo.partition("/")[0])]
 

@@ -34,9 +34,9 @@ CRASHES_TO_GIVE_UP = 3  # past this, it only says so in the checklist and the ch
 CRASHES_TO_STOP_READING = 5  # past this, it only concludes the check run
 CRASHES_TO_FALL_SILENT = 50
 
-# While GitHub is out, a job is put off for this many seconds each time.
-DEFERRALS = (5, 15, 60, 300, 900)  # after these, it posts what it can
-HOURLY_DEFERRALS = 48  # then it tries each hour, so that its check run still ends
+# While GitHub is out, a job is put off.
+FIRST_PAUSES_SECONDS = (5, 15, 60, 300, 900)  # after these, it posts what it can
+MOST_HOURLY_TRIES = 48  # then it tries each hour, so that its check run still ends
 log = logging.getLogger(__name__)
 
 
@@ -50,7 +50,7 @@ def run(job: Job, jobs: Jobs, services: Services, drain: Drain) -> None:
         jobs.put_back(job)
         return
     except ForgeError as error:
-        if error.is_transient and job.deferrals < len(DEFERRALS) + HOURLY_DEFERRALS:
+        if error.is_transient and job.deferrals < len(FIRST_PAUSES_SECONDS) + MOST_HOURLY_TRIES:
             _defer(job, jobs, error)
             return
         log.error("the job failed: %s", error)
@@ -71,7 +71,7 @@ def run(job: Job, jobs: Jobs, services: Services, drain: Drain) -> None:
 
 
 def _defer(job: Job, jobs: Jobs, error: ForgeError) -> None:
-    pause = DEFERRALS[job.deferrals] if job.deferrals < len(DEFERRALS) else 3600
+    pause = FIRST_PAUSES_SECONDS[job.deferrals] if job.deferrals < len(FIRST_PAUSES_SECONDS) else 3600
     seconds = max(pause, error.retry_after or 0)
     log.warning("%s; trying again in %d s", error, seconds)
     jobs.defer(job, seconds, Obstacle(kind="deferred", cause=str(error), remedy=obstacles.NOTHING_TO_DO))
@@ -86,17 +86,17 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
 
     def before_write() -> None:
         """A drain lets a job finish posting: left half-way, it could not know whether its last write will land."""
+        drain.note_write(job.id)  # Noted first, or a hand-over could slip in between the check and the note.
         journal.make_sure_of_the_lease()
-        drain.note_write(job.id)
 
     if job.crashes > CRASHES_TO_FALL_SILENT:
         return Handled(Ending.FAILED, "Even giving it up crashed.")
     request, forge = _connect(job.request, services, before_write)
     installation = request.installation or 0
-    has_tries_left = job.deferrals < len(DEFERRALS)
+    may_wait_for_github = job.deferrals < len(FIRST_PAUSES_SECONDS)
     runtime = ServerRuntime(
         settings=services.settings,
-        upper_layers=partial(services.policies.above, installation=installation, will_retry=has_tries_left),
+        upper_layers=partial(services.policies.above, installation=installation, will_retry=may_wait_for_github),
         mask=services.mask,
         model=lambda: services.model,
         key=job.key,
@@ -104,7 +104,7 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
         lessons=StoredLessons(journal, request.repo_id, request.repo),
         is_retry=job.is_retry,
         read_news=read_news,
-        has_tries_left=has_tries_left,
+        may_wait_for_github=may_wait_for_github,
     )
     reason = f"The server crashed {job.crashes} times during this job, so it was given up."
     if job.crashes > CRASHES_TO_STOP_READING:

@@ -2,6 +2,8 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 
+APP_REMOVED = 0  # stands for the installation of a repository that the App has lost
+
 metadata = MetaData()
 RowId = BigInteger().with_variant(Integer, "sqlite")
 
@@ -107,7 +109,7 @@ repos = Table(
     Column("output_tokens", BigInteger, nullable=False, default=0),
     Column("cache_write_tokens", BigInteger, nullable=False, default=0),
     Column("cache_read_tokens", BigInteger, nullable=False, default=0),
-    Column("installation", BigInteger),  # of the App, as the newest event named it; 0 once the App is removed
+    Column("installation", BigInteger),  # of the App, as the newest event named it, or APP_REMOVED
     Column("last_lesson", Integer, nullable=False, server_default="0"),  # the highest number given
 )
 

@@ -83,7 +83,7 @@ def _forget(removal: Removal, services: Services, jobs: Jobs) -> tuple[str, int]
     except sa.exc.SQLAlchemyError as error:
         log.error("the lessons could not be deleted: %s", type(error).__name__)
         return "The database is not available.\n", 503
-    return "What was kept of these repositories is deleted.\n", 200
+    return "The cached code and the lessons of these repositories are deleted.\n", 200
 
 
 def _store_job(

@@ -15,9 +15,9 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 from bot import logs
 from bot.server import running
 from bot.server.credentials import Credentials, Services
-from bot.server.database import QUEUE_CONNECTIONS
+from bot.server.database import QUEUE_CONNECTIONS, Database
 from bot.server.drain import Drain
-from bot.server.jobs import ACKNOWLEDGE, APPLICATION, EXPRESS_QUEUE, MAIN_QUEUE, RUN_JOB, Jobs
+from bot.server.jobs import ACKNOWLEDGE, APPLICATION, EXPRESS_QUEUE, MAIN_QUEUE, RUN_JOB, Jobs, queue_client
 from bot.server.journal import JobInterrupted
 from bot.server.lease import Lease
 from bot.server.upkeep import Upkeep
@@ -76,10 +76,11 @@ class Worker:
                 return
             self._leaving.set()
             log.info("ending, within %g s", self._settings.drain_seconds)
-            unsafe_seconds = self._drain.wait(self._settings.drain_seconds)
+            self._drain.begin_and_wait(self._settings.drain_seconds)
             self._left.set()
             try:
-                self._lease.give_up(after=unsafe_seconds)
+                self._jobs.disown(self._id, crashed=False)  # This comes first, so that no further write can begin.
+                self._lease.give_up(after=self._drain.seconds_until_writes_land())
             except sa.exc.SQLAlchemyError:
                 log.warning("the database is away, so the jobs are handed over when the lease ends")
 
@@ -116,13 +117,15 @@ class Worker:
             threading.Timer(seconds, self.wake, args=(MAIN_QUEUE,)).start()
 
 
-def prepare_queues(jobs: Jobs, settings: Settings) -> None:
+def prepare_queues(database: Database, settings: Settings) -> None:
     """Creates the tables of DBOS and the two queues, with limits that all workers share."""
-    DBOS.migrate(jobs.database.url.render_as_string(hide_password=False))
+    DBOS.migrate(database.url.render_as_string(hide_password=False))
     limit = settings.concurrency
     options: dict[str, Any] = {"polling_interval_sec": POLL_SECONDS, "application_name": APPLICATION}
-    jobs.client.register_queue(MAIN_QUEUE, global_concurrency=limit, partition_concurrency=limit, **options)
-    jobs.client.register_queue(EXPRESS_QUEUE, worker_concurrency=8, **options)
+    client = queue_client(database)  # One of its own, since a connection must not cross a fork.
+    client.register_queue(MAIN_QUEUE, global_concurrency=limit, partition_concurrency=limit, **options)
+    client.register_queue(EXPRESS_QUEUE, worker_concurrency=8, **options)
+    client.destroy()
 
 
 def _register_workflow(name: str, function: Callable[[int], None]) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from bot.github.answers import GitHubError
 from bot.github.api import Api, Connections
-from bot.github.app.auth import InstallationToken, app_api
+from bot.github.app.auth import InstallationToken, app_api, token_api
 from bot.settings import load_settings
 from tests.fakes.processes import app_environment
 
@@ -45,6 +45,18 @@ def test_a_write_follows_a_redirect(run, pr, github):
     github.fail("POST .*/comments", 307, headers={"Location": f"{github.url}/repos/acme/store/issues/1/comments"})
     run(pr.opened())
     assert len(pr.items()) == 1
+
+
+def test_an_empty_success_is_tried_again(run, pr, github):
+    github.fail("POST /graphql", 200, b"")
+    run(pr.opened())
+    assert pr.verdict == ("Complete", "neutral")
+
+
+def test_a_redirect_to_a_sign_in_page_is_no_success(github):
+    github.fail("GET /user", 302, headers={"Location": f"{github.url}/sign-in"})
+    with pytest.raises(GitHubError, match="check GITHUB_API_URL"):
+        token_api(load_settings()).get("/user")
 
 
 def test_a_token_that_lapses_is_renewed(pr, github, monkeypatch):

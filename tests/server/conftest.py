@@ -54,9 +54,7 @@ def build_database(settings):
     private_folder(settings.data_dir)
     database = Database(settings)
     database.migrate()
-    queues = Jobs(database)
-    prepare_queues(queues, settings)
-    queues.client.destroy()
+    prepare_queues(database, settings)
     database.engine.dispose()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from bot.agent import Attempt
 from bot.server import cap_warnings
+from bot.server.caps import today
 from bot.server.tables import calls
 from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
 from tests.server.pages.sample import call_row, insert, job_row
@@ -45,13 +46,13 @@ def test_the_log_warns_once_for_each_cap_and_period(store, repo, claude, caplog,
     store.services = replace(store.services, settings=store.settings.model_copy(update=caps))
     earlier = job_row(0, repo_id=repo.id)
     for usd, expected in ((71, 0), (1, 1), (8, 3), (1, 3)):
-        insert(store.database, calls, call_row(earlier, cost_usd=usd, day=str(cap_warnings.today())))
+        insert(store.database, calls, call_row(earlier, cost_usd=usd, day=str(today())))
         store.run(store.add(repo.open(BROKEN).opened()))
         assert len(warnings()) == expected
     assert "84% of acme/store's daily cap is spent" in warnings()[-1]
 
-    next_year = cap_warnings.today() + timedelta(days=366)
-    monkeypatch.setattr(cap_warnings, "today", lambda: next_year)
+    next_year = today() + timedelta(days=366)
+    monkeypatch.setattr("bot.server.caps.today", lambda: next_year)
     insert(store.database, calls, call_row(earlier, cost_usd=85, day=str(next_year)))
     cap_warnings.warn_of_high_caps(store.database, store.services.settings)
     assert len(warnings()) == 6

@@ -82,6 +82,12 @@ def test_a_mention_that_says_stop_does_not_wait_for_the_review(store, pr, claude
     assert pr.verdict[0] == status
 
 
+def test_a_stop_whose_acknowledgement_failed_still_stops_the_review(store, pr, claude):
+    claude.script = Meanwhile(lambda: store.add(pr.comment("/review stop")))
+    store.run(store.add(pr.opened()))
+    assert (pr.verdict[0], len(claude.asked)) == ("Stopped", 1)
+
+
 def test_a_mention_is_looked_for_again_after_github_failed(store, pr, claude, github):
     def mention():
         store.add(pr.comment("@checkrein stop"))

@@ -52,7 +52,7 @@ def old_database(database_url, app_settings, monkeypatch):
     monkeypatch.setenv("CHECKREIN_ADMIN_TOKEN", PASSWORD)
     monkeypatch.setattr("bot.server.worker.Worker.start", lambda self: None)
     monkeypatch.setattr("bot.server.app.configure_logging", lambda mask: None)
-    monkeypatch.setattr("bot.server.app.prepare_queues", lambda jobs, settings: None)
+    monkeypatch.setattr("bot.server.app.prepare_queues", lambda database, settings: None)
     private_folder(load_settings().data_dir)
     database = Database(load_settings())
     alembic = config.Config()
@@ -64,10 +64,8 @@ def old_database(database_url, app_settings, monkeypatch):
         schema.reflect(connection)
         for name, rows in old_rows().items():
             connection.execute(schema.tables[name].insert(), rows)
-    queues = Jobs(database)
-    prepare_queues(queues, load_settings())
+    prepare_queues(database, load_settings())
     yield database, [schema.tables[name] for name in old_rows()]
-    queues.client.destroy()
     database.engine.dispose()
 
 

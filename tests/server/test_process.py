@@ -15,6 +15,17 @@ ROOT = Path(__file__).parents[2]
 GUNICORN = [sys.executable, "-m", "gunicorn", "app:app", "--config", ROOT / "gunicorn.conf.py", "--pythonpath", ROOT]
 
 
+@pytest.fixture
+def gunicorn(serve):
+    """Starts the server in half the time of `checkrein serve`, which loads the app twice."""
+
+    def gunicorn(port=None, **variables):
+        port = port or free_port()
+        return serve(port, [*GUNICORN, "--bind", f"127.0.0.1:{port}"], **variables)
+
+    return gunicorn
+
+
 @pytest.mark.parametrize(("command", "status"), [([CHECKREIN, "serve"], 2), ([*GUNICORN, "--bind", "127.0.0.1:0"], 4)])
 def test_a_wrong_setting_ends_the_server(command, status):
     environment = os.environ | {"CHECKREIN_MAX_TURNS": "0"}
@@ -38,34 +49,36 @@ def test_gunicorns_main_process_holds_none_of_the_apps_libraries():
     assert "gunicorn" in loaded and {"pydantic", "flask", "sqlalchemy", "anthropic"}.isdisjoint(loaded)
 
 
-def test_gunicorn_serves_the_app_and_asks_for_what_it_missed(serve, github, pr):
+def test_gunicorn_serves_the_app_and_asks_for_what_it_missed(gunicorn, github, pr):
     port = free_port()
     assert github.deliver(pr.opened(), f"http://127.0.0.1:{port}/webhook") == 0
-    server = serve(port, [*GUNICORN, "--bind", f"127.0.0.1:{port}"])
+    server = gunicorn(port)
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
     wait_for(lambda: f'"delivery": "{github.deliveries[0]["guid"]}", "pull": "acme/store#1"' in server.log)
 
 
-def test_after_a_kill_only_the_call_in_flight_is_paid_again(serve, github, pr, claude):
+def test_after_a_kill_only_the_call_in_flight_is_paid_again(gunicorn, github, pr, claude):
     claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 2)
-    server = serve()
+    server = gunicorn()
     github.deliver(pr.opened())
     assert claude.script.reached.wait(30)
     server.kill()
     claude.script.resume.set()
-    serve()
+    gunicorn()
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
     assert [asked.turn for asked in claude.asked] == [0, 1, 2, 2, 0]
     assert (len(pr.comments), len(pr.reviews), len(pr.checks)) == (1, 1, 1)
 
 
-def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(serve, postgres, github, pr, claude):
+def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(
+    serve, gunicorn, postgres, github, pr, claude
+):
     claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 1)
     shared = {"DATABASE_URL": postgres.new_database(), "CHECKREIN_LEASE_SECONDS": "600"}
     first = serve(**shared)
     github.deliver(pr.opened())
     assert claude.script.reached.wait(30)
-    second = serve(**shared)
+    second = gunicorn(**shared)
     first.process.send_signal(signal.SIGTERM)
     wait_for(lambda: "ending, within 25 s" in first.log)
     claude.script.resume.set()
@@ -79,9 +92,9 @@ def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(s
         postgres.start()
 
 
-def test_stop_does_not_wait_in_line_and_a_burst_starves_no_other_repository(serve, github, pr, claude):
+def test_stop_does_not_wait_in_line_and_a_burst_starves_no_other_repository(gunicorn, github, pr, claude):
     claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 1)
-    serve(CHECKREIN_CONCURRENCY="1")
+    gunicorn(CHECKREIN_CONCURRENCY="1")
     github.deliver(pr.opened())
     assert claude.script.reached.wait(30)
     burst, other = [pr.repo.open(BROKEN) for _ in range(20)], github.repository("acme/other", PROJECT).open(BROKEN)

@@ -95,6 +95,13 @@ def test_one_refused_redelivery_holds_up_no_other(store, repo, github):
     assert github.count("POST .*/attempts") == 2
 
 
+@pytest.mark.parametrize(
+    ("event", "is_asked_for"), [("installation", True), ("installation_repositories", True), ("ping", False)]
+)
+def test_a_missed_removal_is_asked_for_too(event, is_asked_for):
+    assert deliveries.worth_redelivering([{"event": event, "status_code": 503}]) is is_asked_for
+
+
 def test_redeliveries_are_spread_over_the_days_that_github_keeps_them():
     start = datetime(2030, 1, 1, tzinfo=UTC)
     attempts = [{"delivered_at": start.isoformat()}]

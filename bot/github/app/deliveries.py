@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from bot.github.api import Api, Json
+from bot.github.app.installations import REMOVAL_EVENTS
 from bot.github.app.manifest import EVENTS
 
 KEPT_FOR = timedelta(days=3)  # GitHub forgets a delivery after this long.
@@ -31,7 +32,7 @@ def _got_through(attempts: Delivery) -> bool:
 
 def worth_redelivering(attempts: Delivery) -> bool:
     newest = attempts[0]
-    if newest["event"] not in EVENTS or len(attempts) >= MOST_ATTEMPTS:
+    if newest["event"] not in (*EVENTS, *REMOVAL_EVENTS) or len(attempts) >= MOST_ATTEMPTS:
         return False
     return newest["status_code"] not in _REJECTED_FOR_GOOD
 

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from bot.server.cap_warnings import today
+from bot.server.caps import today
 from bot.server.database import Database
 from bot.server.pages.listing import Id
 from bot.server.pages.spend import calls_of_repo

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 
 import sqlalchemy as sa
 
-from bot.server.cap_warnings import today
+from bot.server.caps import today
 from bot.server.database import Database
 from bot.server.tables import calls, repos
 

@@ -35,7 +35,7 @@ def build(monkeypatch):
     monkeypatch.setattr("bot.server.worker.Worker.start", lambda self: None)
     for module in ("app", "credentials"):
         monkeypatch.setattr(f"bot.server.{module}.configure_logging", lambda mask: None)
-    monkeypatch.setattr("bot.server.app.prepare_queues", lambda jobs, settings: None)
+    monkeypatch.setattr("bot.server.app.prepare_queues", lambda database, settings: None)
 
     def build(**variables):
         for name, value in variables.items():
