@@ -44,6 +44,7 @@ sys.addaudithook(_only_loopback)  # every HTTP client looks its address up first
 def pytest_collection_finish():
     """The libraries and the tests live to the end, so the garbage collector need not walk them again and again."""
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

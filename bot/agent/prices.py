@@ -3,6 +3,7 @@
 import datetime
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -84,7 +85,7 @@ class PriceTable(BaseModel):
     @classmethod
     def load(cls, extra: Path | None = None) -> "PriceTable":
         """The shipped table, with the rows of `extra` laid over it."""
-        shipped = cls._read(Path(__file__).with_name("prices.yml"))
+        shipped = _shipped_table().model_copy(deep=True)
         if not extra:
             return shipped
         return cls(date=shipped.date, models=shipped.models | cls._read(extra).models)
@@ -117,6 +118,11 @@ class PriceTable(BaseModel):
             f"CHECKREIN_MODEL: {model!r} has no price, so no budget could hold. "
             "Choose another model, or add its prices to a file that CHECKREIN_PRICES names"
         )
+
+
+@cache
+def _shipped_table() -> PriceTable:
+    return PriceTable._read(Path(__file__).with_name("prices.yml"))
 
 
 def _bedrock_premium(inference_profile: str | None) -> float:

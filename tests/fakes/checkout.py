@@ -2,6 +2,8 @@
 
 import subprocess
 
+OPTIONS = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "maintenance.auto=false"]
+
 
 class Checkout:
     def __init__(self, folder):
@@ -10,7 +12,7 @@ class Checkout:
         self.git("init", "-b", "main")
 
     def output(self, *arguments):
-        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+        command = ["git", *OPTIONS, *arguments]
         return subprocess.run(command, cwd=self.folder, check=True, capture_output=True).stdout.decode(errors="replace")
 
     def git(self, *arguments):

@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psycopg
 import requests
 
 from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
@@ -108,18 +109,25 @@ class Postgres:
 
     def new_database(self):
         name = f"db{time.monotonic_ns()}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "checkrein", name)
-        return f"postgres://checkrein@127.0.0.1:{self._port}/{name}"
+        self._execute(f"create database {name}")
+        return self._url(name)
 
     def copy(self, source_url, target_url):
         """Replaces one database with a copy of another."""
         source, target = (url.rpartition("/")[2] for url in (source_url, target_url))
-        commands = ("-c", f"drop database {target}", "-c", f"create database {target} template {source}")
-        self._run("psql", "-X", "-h", "127.0.0.1", "-p", str(self._port), "-U", "checkrein", "postgres", *commands)
+        self._execute(f"drop database {target}", f"create database {target} template {source}")
+
+    def _url(self, name):
+        return f"postgres://checkrein@127.0.0.1:{self._port}/{name}"
+
+    def _execute(self, *statements):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
 
     def start(self):
         # With -F it never waits for the disk, which matters only if the machine itself fails.
-        options = f"-F -h 127.0.0.1 -p {self._port} -k {self._folder}"
+        options = f"-F -c autovacuum=off -c jit=off -h 127.0.0.1 -p {self._port} -k {self._folder}"
         self._run("pg_ctl", "-D", "db", "-w", "-l", "log", "-o", options, "start")
 
     def stop(self):

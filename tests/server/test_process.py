@@ -33,8 +33,8 @@ def test_a_wrong_setting_ends_the_server(command, status):
     assert (done.returncode, done.stderr.count("checkrein: CHECKREIN_MAX_TURNS")) == (status, 1)
 
 
-def test_a_worker_that_cannot_start_again_is_tried_until_it_can(serve, tmp_path):
-    server = serve()
+def test_a_worker_that_cannot_start_again_is_tried_until_it_can(gunicorn, tmp_path):
+    server = gunicorn()
     worker = re.search(r"Booting worker with pid: (\d+)", server.log)[1]
     (tmp_path / ".env").write_text("CHECKREIN_MAX_TURNS=0\n")
     os.kill(int(worker), signal.SIGKILL)
@@ -49,33 +49,25 @@ def test_gunicorns_main_process_holds_none_of_the_apps_libraries():
     assert "gunicorn" in loaded and {"pydantic", "flask", "sqlalchemy", "anthropic"}.isdisjoint(loaded)
 
 
-def test_gunicorn_serves_the_app_and_asks_for_what_it_missed(gunicorn, github, pr):
+def test_a_missed_event_is_asked_for_and_a_kill_costs_only_the_call_in_flight(gunicorn, github, pr, claude):
+    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 2)
     port = free_port()
     assert github.deliver(pr.opened(), f"http://127.0.0.1:{port}/webhook") == 0
     server = gunicorn(port)
-    assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
-    wait_for(lambda: f'"delivery": "{github.deliveries[0]["guid"]}", "pull": "acme/store#1"' in server.log)
-
-
-def test_after_a_kill_only_the_call_in_flight_is_paid_again(gunicorn, github, pr, claude):
-    claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 2)
-    server = gunicorn()
-    github.deliver(pr.opened())
     assert claude.script.reached.wait(30)
     server.kill()
     claude.script.resume.set()
-    gunicorn()
+    server = gunicorn()
     assert wait_for(lambda: pr.verdict) == ("Complete", "neutral")
     assert [asked.turn for asked in claude.asked] == [0, 1, 2, 2, 0]
     assert (len(pr.comments), len(pr.reviews), len(pr.checks)) == (1, 1, 1)
+    wait_for(lambda: f'"delivery": "{github.deliveries[0]["guid"]}", "pull": "acme/store#1"' in server.log)
 
 
-def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(
-    serve, gunicorn, postgres, github, pr, claude
-):
+def test_on_sigterm_another_server_goes_on_and_without_its_database_it_says_so(gunicorn, postgres, github, pr, claude):
     claude.script = Pause(Reviewing(), when=lambda asked: asked.turn == 1)
     shared = {"DATABASE_URL": postgres.new_database(), "CHECKREIN_LEASE_SECONDS": "600"}
-    first = serve(**shared)
+    first = gunicorn(**shared)
     github.deliver(pr.opened())
     assert claude.script.reached.wait(30)
     second = gunicorn(**shared)

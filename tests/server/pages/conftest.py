@@ -1,7 +1,9 @@
 import html
 import re
 import shutil
+from functools import partial
 
+import jinja2
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -29,9 +31,16 @@ def github(variables, monkeypatch):
         yield github
 
 
+@pytest.fixture(scope="session")
+def _compiling_once(tmp_path_factory):
+    """Jinja's environment, with a cache. Every app would otherwise compile the same templates anew."""
+    return partial(jinja2.Environment, bytecode_cache=jinja2.FileSystemBytecodeCache(tmp_path_factory.mktemp("jinja")))
+
+
 @pytest.fixture
-def build(monkeypatch):
+def build(monkeypatch, _compiling_once):
     """Makes the app in this process, without its jobs. Keywords are environment variables."""
+    monkeypatch.setattr("jinja2.Environment", _compiling_once)
     monkeypatch.setattr("bot.server.worker.Worker.start", lambda self: None)
     for module in ("app", "credentials"):
         monkeypatch.setattr(f"bot.server.{module}.configure_logging", lambda mask: None)
@@ -75,7 +84,7 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed: `apt-get install chromium`")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
 
 
 @pytest.fixture
