@@ -138,6 +138,17 @@ def serve(tmp_path, variables, github, claude):
         print(server.log[-4000:])
 
 
+@pytest.fixture
+def gunicorn(serve):
+    """Like `serve`, in half the time: `checkrein serve` loads the app twice."""
+
+    def gunicorn(port=None, **more):
+        port = port or processes.free_port()
+        return serve(port, [*processes.GUNICORN, "--bind", f"127.0.0.1:{port}"], **more)
+
+    return gunicorn
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not processes.Postgres.tools:

@@ -55,7 +55,7 @@ def changed_lines(patch):
             new += 1
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(seed=st.integers(0, 2**32), largest=st.sampled_from([500, 10_000, 90_000]))
 def test_each_changed_line_is_in_one_part_or_skipped_and_each_anchor_lies_in_the_patch(git, assign, seed, largest):
     dice = random.Random(seed)

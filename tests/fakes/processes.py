@@ -18,6 +18,8 @@ from tests.fakes.app import APP_ID, WEBHOOK_SECRET, private_key
 from tests.fakes.claude import KEY
 
 CHECKREIN = os.environ.get("CHECKREIN_COMMAND") or str(Path(sys.executable).with_name("checkrein"))
+ROOT = Path(__file__).parents[2]
+GUNICORN = [sys.executable, "-m", "gunicorn", "app:app", "--config", ROOT / "gunicorn.conf.py", "--pythonpath", ROOT]
 
 
 def wait_for(condition, seconds=30):
@@ -104,7 +106,7 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        self._run("pg_ctl", "-D", "db", "-w", "-m", "immediate", "stop")
         shutil.rmtree(self._folder)
 
     def new_database(self):
