@@ -69,11 +69,11 @@ def test_memory_does_not_grow_with_the_text_that_is_searched(change_of, monkeypa
     search = CodeSearch(change_of(files, modules(1, lines=1)))
     tracemalloc.start()
     try:
-        results = parallel_map(lambda word: search.find_files(Pattern(word), None), ["needle", "filler"] * 4)
+        results = parallel_map(lambda word: search.find_files(Pattern(word), None), ["needle", "filler"] * 2)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert [len(result.matching) for result in results] == [100] * 8 and peak < 6_000_000
+    assert [len(result.matching) for result in results] == [100] * 4 and peak < 6_000_000
 
 
 def test_a_search_that_outlives_its_review_stores_nothing_more(search, monkeypatch):

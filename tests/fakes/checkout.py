@@ -9,7 +9,7 @@ class Checkout:
     def __init__(self, folder):
         self.folder = folder
         folder.mkdir()
-        self.git("init", "-b", "main")
+        self.git("init", "-b", "main", "--template=")
 
     def output(self, *arguments):
         command = ["git", *OPTIONS, *arguments]

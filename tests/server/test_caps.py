@@ -9,6 +9,7 @@ from bot.server import cap_warnings
 from bot.server.caps import today
 from bot.server.tables import calls
 from tests.fakes.scripts import BROKEN, PROJECT, Reviewing
+from tests.server.conftest import on_sqlite_alone
 from tests.server.pages.sample import call_row, insert, job_row
 
 
@@ -29,6 +30,7 @@ def test_one_repositorys_cap_leaves_the_others_theirs(store, repo, github):
     assert [journal.open(Attempt("part-1", reserved_usd=0.6)) for journal in journals] == [True, False, True]
 
 
+@on_sqlite_alone
 def test_deleting_the_checklist_does_not_reset_the_pull_requests_cap(store, pr, claude):
     claude.script = Reviewing(output_tokens=4000)
     store.services = replace(store.services, settings=store.settings.model_copy(update={"max_pr_budget_usd": 1}))

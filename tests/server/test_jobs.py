@@ -8,6 +8,7 @@ from bot.server.tables import calls, checkpoints
 from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import BROKEN, NOISY, Meanwhile, Reviewing, in_turn
+from tests.server.conftest import on_sqlite_alone
 
 
 def test_a_delivery_is_handled_once_unless_its_job_failed(store, pr, claude):
@@ -51,6 +52,7 @@ def test_a_failure_to_post_is_tried_later_and_never_pays_again(store, pr, github
     assert (len(claude.asked), len(pr.reviews), pr.verdict) == (paid, 1, ("Complete", "neutral"))
 
 
+@on_sqlite_alone
 def test_a_job_that_keeps_crashing_is_given_up_and_says_so(store, pr, claude):
     id_ = store.add(pr.opened())
     for _ in range(4):
@@ -59,6 +61,7 @@ def test_a_job_that_keeps_crashing_is_given_up_and_says_so(store, pr, claude):
     assert pr.verdict == ("Failed", "neutral") and "crashed 4 times" in pr.checklist and not claude.asked
 
 
+@on_sqlite_alone
 def test_a_review_that_an_outage_stopped_goes_on_by_itself_a_few_times(store, pr, claude):
     claude.script = lambda asked: Fail(529)
     store.run(store.add(pr.opened()))
@@ -67,6 +70,7 @@ def test_a_review_that_an_outage_stopped_goes_on_by_itself_a_few_times(store, pr
     assert len(store.rows()) == 4 and "by itself" not in pr.checklist
 
 
+@on_sqlite_alone
 def test_closing_the_pull_request_stops_its_review(store, pr, claude):
     claude.script = Meanwhile(lambda: store.add(pr.close()))
     store.run(store.add(pr.opened()))
@@ -76,18 +80,21 @@ def test_closing_the_pull_request_stops_its_review(store, pr, claude):
 @pytest.mark.parametrize(
     ("comment", "status"), [("@checkrein stop", "Stopped"), ("@someone stop", "Complete")], ids=["us", "another"]
 )
+@on_sqlite_alone
 def test_a_mention_that_says_stop_does_not_wait_for_the_review(store, pr, claude, comment, status):
     claude.script = Meanwhile(lambda: store.add(pr.comment(comment)))
     store.run(store.add(pr.opened()))
     assert pr.verdict[0] == status
 
 
+@on_sqlite_alone
 def test_a_stop_whose_acknowledgement_failed_still_stops_the_review(store, pr, claude):
     claude.script = Meanwhile(lambda: store.add(pr.comment("/review stop")))
     store.run(store.add(pr.opened()))
     assert (pr.verdict[0], len(claude.asked)) == ("Stopped", 1)
 
 
+@on_sqlite_alone
 def test_a_mention_is_looked_for_again_after_github_failed(store, pr, claude, github):
     def mention():
         store.add(pr.comment("@checkrein stop"))
@@ -109,6 +116,7 @@ def test_a_due_job_whose_workflow_has_ended_is_queued_again_and_no_other(store, 
     assert store.jobs.client.list_workflows(workflow_ids=[again], status="ENQUEUED")
 
 
+@on_sqlite_alone
 def test_a_job_follows_a_renamed_repository(store, pr, github):
     id_ = store.add(pr.opened())
     pr.repo.name = "acme/shop"

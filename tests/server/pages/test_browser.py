@@ -27,8 +27,8 @@ def address(site):
     server.shutdown()
 
 
-def test_from_the_printed_link_to_a_posted_review_followed_live(serve, github, claude, pr, page):
-    server = serve(**dict.fromkeys(app_environment(), ""), ANTHROPIC_API_KEY="", CHECKREIN_ADMIN_TOKEN=PASSWORD)
+def test_from_the_printed_link_to_a_posted_review_followed_live(gunicorn, github, claude, pr, page):
+    server = gunicorn(**dict.fromkeys(app_environment(), ""), ANTHROPIC_API_KEY="", CHECKREIN_ADMIN_TOKEN=PASSWORD)
     page.goto(re.search(r"http://\S+/setup\S+", server.log)[0])
     page.get_by_label("Public URL").fill("https://checkrein.example.com")
     page.get_by_label("GitHub organisation").fill("acme")
