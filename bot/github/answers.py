@@ -52,7 +52,7 @@ class NoSuchPull(GitHubError):
 
 
 class Redirected(GitHubError):
-    """GitHub gives an archive's link in this way. Any other such answer comes from a proxy or a sign-in page."""
+    """A 302. It is expected only for an archive's download link. Otherwise a proxy or a sign-in page sent it."""
 
     def __init__(self, link: str) -> None:
         super().__init__("the request was redirected away from GitHub's API (302): check GITHUB_API_URL", 302)

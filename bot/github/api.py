@@ -96,8 +96,9 @@ class Connections:
             data = json.loads(text)
         except ValueError:
             data = None
-            if status in (200, 201):
-                status = 502  # GitHub gives these with JSON, so this comes from something between us and GitHub.
+            is_rightly_empty = not text and status in (202, 204, 205)
+            if status < 300 and not is_rightly_empty:
+                status = 502  # A success that is not JSON comes from something between us and GitHub.
         return Response(status, response_headers, data)
 
     def _connect(self) -> Requester:

@@ -20,7 +20,7 @@ _PULL_ACTIONS: dict[str, Kind] = {
     "opened": "opened",
     "synchronize": "pushed",
     "reopened": "reopened",
-    "ready_for_review": "reopened",  # Both put an unchanged head up for review.
+    "ready_for_review": "reopened",  # Like reopening, it asks for a review without a push.
     "labeled": "labeled",
     "unlabeled": "unlabeled",
     "closed": "closed",
@@ -35,9 +35,9 @@ def request_of(event: str, payload: Any) -> Request | None:
 
 
 def request_of_dispatch(payload: Any) -> Request | None:
-    """A workflow that was started by hand counts as a re-run of the check by that person. Raises `UsageProblem`.
+    """A workflow that was started by hand becomes a `rerun`, which acts like `/review` from whoever started it.
 
-    Only the Action calls this. An App could be sent the same event for any other workflow.
+    Raises `UsageProblem`. Only the Action calls this. An App could be sent the same event for any other workflow.
     """
     return _read(_workflow_dispatch, payload)
 

@@ -108,7 +108,7 @@ class GitHubSource:
                 self._downloads.add(sha, content)
 
     def _preload_archive(self, commit: str) -> None:
-        """It leaves out what the mirror holds. If the mirror is lost later, the key differs, so it is fetched again."""
+        """Keeps the files that the mirror lacks. If the mirror is lost later, the archive is downloaded once more."""
         if not self._is_closed:
             part = "all" if self._mirror.is_empty else "the rest"
             self._once(f"{part} of archive {commit}", lambda: self._fetch_archive(commit))

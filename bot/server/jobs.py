@@ -198,7 +198,7 @@ class Jobs:
     def disown(self, worker: str, *, crashed: bool) -> None:
         """From now on, that worker can write nothing for its jobs.
 
-        After a crash they are left as `running`, by which the next `claim` counts the crash.
+        After a crash the jobs stay `running`, so that the next `claim` sees the crash and counts it.
         """
         theirs = jobs.update().where(_unfinished, jobs.c.owner.startswith(f"{worker}:"))
         with self.database.write(JOBS_LOCK) as connection:

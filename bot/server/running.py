@@ -88,6 +88,7 @@ def _handle(job: Job, journal: StoredJournal, services: Services, drain: Drain) 
         """A drain lets a job finish posting: left half-way, it could not know whether its last write will land."""
         drain.note_write(job.id)  # Noted first, or a hand-over could slip in between the check and the note.
         journal.make_sure_of_the_lease()
+        drain.note_write(job.id)  # The check may have been slow, and the write's time counts from now.
 
     if job.crashes > CRASHES_TO_FALL_SILENT:
         return Handled(Ending.FAILED, "Even giving it up crashed.")

@@ -47,8 +47,9 @@ def test_a_write_follows_a_redirect(run, pr, github):
     assert len(pr.items()) == 1
 
 
-def test_an_empty_success_is_tried_again(run, pr, github):
-    github.fail("POST /graphql", 200, b"")
+@pytest.mark.parametrize(("status", "body"), [(200, b""), (202, b"<html>")])
+def test_a_success_without_json_is_tried_again(run, pr, github, status, body):
+    github.fail("POST /graphql", status, body)
     run(pr.opened())
     assert pr.verdict == ("Complete", "neutral")
 

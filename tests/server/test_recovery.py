@@ -96,9 +96,9 @@ def test_one_refused_redelivery_holds_up_no_other(store, repo, github):
 
 
 @pytest.mark.parametrize(
-    ("event", "is_asked_for"), [("installation", True), ("installation_repositories", True), ("ping", False)]
+    ("event", "is_asked_for"), [("installation", True), ("installation_repositories", False), ("ping", False)]
 )
-def test_a_missed_removal_is_asked_for_too(event, is_asked_for):
+def test_a_missed_uninstall_is_asked_for_but_no_removal_that_may_have_been_undone(event, is_asked_for):
     assert deliveries.worth_redelivering([{"event": event, "status_code": 503}]) is is_asked_for
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from bot.github.api import Api, Json
-from bot.github.app.installations import REMOVAL_EVENTS
 from bot.github.app.manifest import EVENTS
 
 KEPT_FOR = timedelta(days=3)  # GitHub forgets a delivery after this long.
 MOST_ATTEMPTS = 50
 FIRST_GAP = timedelta(minutes=4)
 MOST_DOUBLINGS = 7
+# An uninstall is final. One repository's removal is not: arriving late, it could delete lessons given since its return.
+_WANTED_EVENTS = (*EVENTS, "installation")
 _REJECTED_FOR_GOOD = (400, 413)  # The server would answer the same to the same payload.
 
 Delivery = list[Json]  # It holds GitHub's record of each attempt to deliver one event, the newest first.
@@ -32,7 +33,7 @@ def _got_through(attempts: Delivery) -> bool:
 
 def worth_redelivering(attempts: Delivery) -> bool:
     newest = attempts[0]
-    if newest["event"] not in (*EVENTS, *REMOVAL_EVENTS) or len(attempts) >= MOST_ATTEMPTS:
+    if newest["event"] not in _WANTED_EVENTS or len(attempts) >= MOST_ATTEMPTS:
         return False
     return newest["status_code"] not in _REJECTED_FOR_GOOD
 

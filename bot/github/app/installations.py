@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-REMOVAL_EVENTS = ("installation", "installation_repositories")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Removal:

@@ -44,6 +44,8 @@ def keep_lessons(decision: Decision, work: PaidWork, publisher: Publisher) -> No
     # Forgetting comes first, since it makes room.
     answers = [_forget(forgetting, book, publisher) for forgetting in decision.forgettings]
     for teaching in decision.teachings:
+        if publisher.has_answered(teaching.key):  # by an earlier try; its lesson may have been forgotten since
+            continue
         taught = _with_subjects(teaching.lesson, work.source)
         stored = _given_before(taught, book) or book.add(teaching.key, taught)
         if not stored:

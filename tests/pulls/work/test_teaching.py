@@ -76,12 +76,30 @@ def test_a_rule_waits_while_its_pull_request_is_closed_and_counts_at_once_after_
     assert "L2. It counts from now on" in pr.threads[0]["comments"][-1]["body"]
 
 
+def test_after_a_merge_that_was_missed_any_command_makes_the_lessons_count(app, book, pr):
+    app(pr.comment("/review remember count in units"))
+    pr.merge()
+    app(pr.comment("/review status"))
+    assert texts(book) == ["count in units"]
+
+
 def test_a_rule_that_is_given_again_stays_one_lesson(app, book, pr):
     rule = "/review remember count in units"
     for happen in (lambda: pr.comment(rule), lambda: pr.comment(rule), pr.merge, lambda: pr.comment(rule)):
         app(happen())
     assert texts(book) == ["count in units"]
     assert [answer.startswith("Kept as lesson L1.") for answer in pr.answers] == [True] * 3
+
+
+def test_a_second_try_of_a_repeated_rule_does_not_bring_back_what_was_forgotten(app, book, forge, pr):
+    app(pr.comment("/review remember count in units"))
+    again = pr.comment("/review remember count in units")
+    forge.fail("post_comment", after=True)
+    with pytest.raises(ForgeError):
+        app(again)
+    book.forget(1)
+    app(again, is_retry=True)
+    assert book.pending_on(pr.number) == []
 
 
 def test_a_second_try_stores_and_answers_once(app, book, forge, pr):
