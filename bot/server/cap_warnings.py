@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from bot.server.caps import SharedCap, shared_caps
+from bot.server.caps import SETTLED_USD, SharedCap, shared_caps
 from bot.server.database import Database
 from bot.server.tables import calls, cap_warnings, repos
 from bot.settings import Settings
@@ -40,8 +40,7 @@ def cap_uses(database: Database, settings: Settings) -> list[CapUse]:
     """Each cap that is set. The one for a repository is there for each that has made a call today."""
     uses = []
     for cap in shared_caps(settings):
-        usd = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
-        spending = sa.select(usd).where(calls.c.day >= str(cap.since))
+        spending = sa.select(SETTLED_USD).where(calls.c.day >= str(cap.since))
         if not cap.is_per_repo:
             uses.append(CapUse(cap=cap, spent=database.read_value(spending)))
             continue

@@ -10,10 +10,11 @@ from bot.review.caps import DAILY_CAP, MONTHLY_CAP, REPO_DAILY_CAP
 from bot.server.tables import calls
 from bot.settings import Settings
 
+SETTLED_USD = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")  # the cost of the calls that have ended
+
 # Built once, since they run at every step of every review.
-_SPENT = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0)
 _RESERVED = sa.func.coalesce(sa.func.sum(sa.case((calls.c.cost_usd.is_(None), calls.c.reserved_usd))), 0)
-_SUMS = sa.select(_SPENT.label("spent"), _RESERVED.label("reserved")).where(calls.c.day >= sa.bindparam("since"))
+_SUMS = sa.select(SETTLED_USD, _RESERVED.label("reserved")).where(calls.c.day >= sa.bindparam("since"))
 _REPO_SUMS = _SUMS.where(calls.c.repo_id == sa.bindparam("repo"))
 
 

@@ -162,7 +162,7 @@ class StoredJournal(Journal):
         caps = []
         for cap in shared_caps(self._settings):
             sums = self._first_row(cap.sums, **cap.parameters(self._job.request.repo_id))
-            caps.append(Cap(cap.name, cap.limit, sums.spent, sums.reserved))
+            caps.append(Cap(cap.name, cap.limit, sums.usd, sums.reserved))
         return caps
 
     def open(self, attempt: Attempt) -> bool:

@@ -9,14 +9,13 @@ from datetime import date, timedelta
 
 import sqlalchemy as sa
 
-from bot.server.caps import today
+from bot.server.caps import SETTLED_USD, today
 from bot.server.database import Database
 from bot.server.tables import calls, repos
 
 CHART_DAYS = 30
 FORECAST_DAYS = 7  # A whole week holds as many quiet days as any other.
 TOKEN_KINDS = ("input", "output", "cache_write", "cache_read")
-_SETTLED_USD = sa.func.coalesce(sa.func.sum(calls.c.cost_usd), 0).label("usd")
 
 
 @dataclass(frozen=True)
@@ -85,14 +84,14 @@ def spend_of(database: Database, repo_id: int | None = None) -> Spend:
 def _usd_by_day(database: Database, days: set[date], in_repo: sa.ColumnElement[bool]) -> dict[date, float]:
     # The query names each day and not a range, because then the index can skip to one repository's calls.
     in_period = calls.c.day.in_(sorted(str(day) for day in days))
-    query = sa.select(calls.c.day, _SETTLED_USD).where(in_period, in_repo).group_by(calls.c.day)
+    query = sa.select(calls.c.day, SETTLED_USD).where(in_period, in_repo).group_by(calls.c.day)
     spent = {row.day: row.usd for row in database.read(query)}
     return {day: spent.get(str(day), 0) for day in days}
 
 
 def repos_by_spend(database: Database) -> list[RepoSpend]:
     """Every repository, the most expensive first."""
-    todays_sums = sa.select(calls.c.repo_id, _SETTLED_USD).where(calls.c.day == str(today())).group_by(calls.c.repo_id)
+    todays_sums = sa.select(calls.c.repo_id, SETTLED_USD).where(calls.c.day == str(today())).group_by(calls.c.repo_id)
     today_usd = {row.repo_id: row.usd for row in database.read(todays_sums)}
     rows = database.read(repos.select().order_by(repos.c.cost_usd.desc(), repos.c.name))
     return [RepoSpend(id=row.id, name=row.name, usd=row.cost_usd, today_usd=today_usd.get(row.id, 0)) for row in rows]
