@@ -65,15 +65,15 @@ def test_a_file_matches_only_if_one_of_its_lines_does(change_of):
 def test_memory_does_not_grow_with_the_text_that_is_searched(change_of, monkeypatch, has_room):
     monkeypatch.setattr("bot.code.scratch_file.is_nearly_full", lambda _: not has_room)
     monkeypatch.setattr("bot.code.pages.PAGE_BYTES", 200_000)
-    files = {f"m{number}.py": "filler\n" * 14_000 + f"needle = {number}\n" for number in range(100)}  # 10 MB
+    files = {f"m{number}.py": "filler\n" * 14_000 + f"needle = {number}\n" for number in range(200)}  # 20 MB
     search = CodeSearch(change_of(files, modules(1, lines=1)))
     tracemalloc.start()
     try:
-        results = parallel_map(lambda word: search.find_files(Pattern(word), None), ["needle", "filler"] * 2)
+        results = parallel_map(lambda word: search.find_files(Pattern(word), None), ["needle", "filler"] * 4)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert [len(result.matching) for result in results] == [100] * 4 and peak < 6_000_000
+    assert [len(result.matching) for result in results] == [200] * 8 and peak < 6_000_000
 
 
 def test_a_search_that_outlives_its_review_stores_nothing_more(search, monkeypatch):
