@@ -106,7 +106,7 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
-        self._run("pg_ctl", "-D", "db", "-w", "-m", "immediate", "stop")
+        self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def new_database(self):
@@ -132,8 +132,8 @@ class Postgres:
         options = f"-F -c autovacuum=off -c jit=off -h 127.0.0.1 -p {self._port} -k {self._folder}"
         self._run("pg_ctl", "-D", "db", "-w", "-l", "log", "-o", options, "start")
 
-    def stop(self):
-        self._run("pg_ctl", "-D", "db", "-w", "-m", "fast", "stop")
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "-D", "db", "-w", "-m", mode, "stop")
 
     def _run(self, tool, *arguments):
         subprocess.run(

@@ -16,7 +16,7 @@ from bot.server.worker import prepare_queues
 from bot.settings import load_settings
 from tests.fakes.processes import app_environment
 
-# For a test whose statements other tests already run on PostgreSQL, where each test takes twice as long.
+# For a test that is not about SQL. On PostgreSQL, each test takes twice as long.
 on_sqlite_alone = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 

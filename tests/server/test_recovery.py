@@ -13,13 +13,10 @@ from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail
 from tests.fakes.processes import free_port
 from tests.fakes.scripts import BROKEN, LAST_ITEM, MENDED, NOISY, THE_FIX, Meanwhile, Reviewing, in_turn
+from tests.server.conftest import on_sqlite_alone
 
 
-@pytest.fixture
-def database_url():
-    return ""
-
-
+@on_sqlite_alone
 def test_a_job_that_is_put_off_stays_with_its_head_and_ends_its_check_run(store, pr, github):
     github.fail("GET .*/compare", times=4)
     github.fail("POST .*/comments", times=4)
@@ -29,6 +26,7 @@ def test_a_job_that_is_put_off_stays_with_its_head_and_ends_its_check_run(store,
     assert [run["conclusion"] for run in pr.checks] == ["cancelled", "neutral"]
 
 
+@on_sqlite_alone
 def test_tries_to_post_count_the_cost_once_and_record_every_post(store, pr, github, claude):
     github.fail("PATCH .*/check-runs", times=8)
     id_ = store.add(pr.opened())
@@ -37,6 +35,7 @@ def test_tries_to_post_count_the_cost_once_and_record_every_post(store, pr, gith
     assert {"review", "checklist", "check run"} <= {kind for kind, _ in record_of(store.database, id_).posts}
 
 
+@on_sqlite_alone
 def test_a_continued_review_keeps_its_focus(store, pr, claude):
     store.run(store.add(pr.opened()))
     claude.script = in_turn(*[Fail(529)] * 4, then=Reviewing())
@@ -45,6 +44,7 @@ def test_a_continued_review_keeps_its_focus(store, pr, claude):
     assert pr.verdict[0] == "Complete" and claude.finder_tasks[-1].count("mind the locks") == 1
 
 
+@on_sqlite_alone
 def test_a_review_and_its_continuations_share_one_budget(store, pr, claude):
     claude.script = lambda asked: Fail(0)
     store.services = replace(store.services, settings=store.settings.model_copy(update={"max_budget_usd": 2.5}))
@@ -53,12 +53,14 @@ def test_a_review_and_its_continuations_share_one_budget(store, pr, claude):
     assert len(store.rows()) > 1 and claude.bill <= 2.5
 
 
+@on_sqlite_alone
 def test_a_review_goes_on_only_once_githubs_rate_limit_has_ended(store, pr, github):
     github.fail("GET .*/compare", 429, headers={"Retry-After": 3000})
     store.run(store.add(pr.opened()))
     assert store.rows()[-1].due_at > time.time() + 2900
 
 
+@on_sqlite_alone
 def test_a_reply_in_hand_outlasts_a_short_outage_of_the_database(store, pr, claude, monkeypatch):
     write = store.database.write
 
@@ -77,16 +79,19 @@ def crash(store, id_, times):
     store.run(id_)
 
 
+@on_sqlite_alone
 def test_a_command_that_is_given_up_is_answered(store, pr):
     crash(store, store.add(pr.comment("/review ask why?")), 4)
     assert "crashed 4 times" in pr.answers[0]
 
 
+@on_sqlite_alone
 def test_when_even_giving_up_crashes_the_check_run_still_ends(store, pr):
     crash(store, store.add(pr.opened()), 8)
     assert pr.verdict == ("Failed", "action_required")
 
 
+@on_sqlite_alone
 def test_one_refused_redelivery_holds_up_no_other(store, repo, github):
     for pr in (repo.open(BROKEN), repo.open(NOISY)):
         github.deliver(pr.opened(), f"http://127.0.0.1:{free_port()}")
@@ -111,6 +116,7 @@ def test_redeliveries_are_spread_over_the_days_that_github_keeps_them():
     assert len(attempts) < 20 and deliveries.time_of(attempts[0]) > start + timedelta(days=2)
 
 
+@on_sqlite_alone
 def test_a_pull_request_that_closed_while_its_job_was_put_off_is_not_paid_for(store, pr, github, claude):
     github.fail("POST .*/check-runs", times=4)
     store.run(store.add(pr.opened()))
@@ -119,6 +125,7 @@ def test_a_pull_request_that_closed_while_its_job_was_put_off_is_not_paid_for(st
     assert (pr.verdict, claude.asked) == (("Stopped", "cancelled"), [])
 
 
+@on_sqlite_alone
 def test_what_an_answer_said_reaches_the_checklist_on_the_next_try(store, pr, github, claude):
     store.run(store.add(pr.opened()))
     claude.script = Reviewing(against={LAST_ITEM["risk"]: THE_FIX})

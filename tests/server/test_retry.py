@@ -13,14 +13,7 @@ from bot.server.tables import repos
 from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail
 from tests.fakes.scripts import BROKEN, NOISY, Reviewing
-
-on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
-
-
-@pytest.fixture
-def database_url(request):
-    is_postgres = getattr(request, "param", None) == "postgres"
-    return request.getfixturevalue("postgres").new_database() if is_postgres else ""
+from tests.server.conftest import on_sqlite_alone
 
 
 def configure(store, **settings):
@@ -39,7 +32,6 @@ def waiting(store):
     return [row for row in store.rows() if not row.finished_at]
 
 
-@on_both_databases
 def test_only_open_pull_requests_that_still_need_it_are_retried_and_only_once(store, repo, claude, cli):
     red, closed, mended = pulls = [repo.open(BROKEN) for _ in range(3)]
     with_a_revoked_key(store, claude, *(pr.opened() for pr in pulls))
@@ -54,6 +46,7 @@ def test_only_open_pull_requests_that_still_need_it_are_retried_and_only_once(st
 
 
 @pytest.mark.parametrize("meanwhile", ["closed", "reviewed", "/review pause", "/review accept I read it"])
+@on_sqlite_alone
 def test_a_retry_pays_nothing_for_what_happened_while_it_waited(store, pr, claude, meanwhile):
     with_a_revoked_key(store, claude, pr.opened())
     if meanwhile == "closed":
@@ -65,6 +58,7 @@ def test_a_retry_pays_nothing_for_what_happened_while_it_waited(store, pr, claud
     assert (store.rows()[-1].kind, store.rows()[-1].cost_usd, store.rows()[-1].status) == ("retried", 0, None)
 
 
+@on_sqlite_alone
 def test_a_retry_keeps_the_focus_of_a_drafts_review_and_can_itself_be_retried(store, repo, claude):
     pr = repo.open(BROKEN, draft=True)
     with_a_revoked_key(store, claude, pr.comment("/review focus mind the locks"))
@@ -75,6 +69,7 @@ def test_a_retry_keeps_the_focus_of_a_drafts_review_and_can_itself_be_retried(st
     assert pr.verdict[0] == "Complete" and "mind the locks" in claude.finder_tasks[-1]
 
 
+@on_sqlite_alone
 def test_jobs_that_github_turned_away_are_retried_under_the_usual_rules_without_their_traces(store, repo, github):
     pulls = [repo.open(BROKEN), repo.open(BROKEN, draft=True)]
     for pr in pulls:
@@ -88,6 +83,7 @@ def test_jobs_that_github_turned_away_are_retried_under_the_usual_rules_without_
     assert [row.status for row in store.rows()[2:]] == ["complete", "skipped"]
 
 
+@on_sqlite_alone
 def test_retry_says_what_it_cannot_reach_and_leaves_strangers_alone(store, pr, claude, cli):
     with_a_revoked_key(store, claude, pr.opened())
     assert "Nothing to retry" in cli("retry", CHECKREIN_ALLOWED_OWNERS="globex").output
@@ -96,6 +92,7 @@ def test_retry_says_what_it_cannot_reach_and_leaves_strangers_alone(store, pr, c
     assert "Not queued: acme/store#1" in cli("retry").output and not waiting(store)
 
 
+@on_sqlite_alone
 def test_a_repository_that_the_app_has_lost_waits_for_no_retry(store, pr, claude):
     with_a_revoked_key(store, claude, pr.opened())
     assert due_for_retry(store.database, store.settings)
@@ -109,6 +106,7 @@ def test_retry_without_a_servers_database_names_the_settings(cli):
 
 
 @pytest.mark.parametrize("cap", ["max_daily_budget_usd", "max_repo_daily_budget_usd"])
+@on_sqlite_alone
 def test_a_review_that_met_a_daily_cap_goes_on_after_midnight_and_holds_up_nothing(store, pr, cap):
     configure(store, **{cap: 0.01})
     store.run(store.add(pr.opened()))
@@ -122,6 +120,7 @@ def test_a_review_that_met_a_daily_cap_goes_on_after_midnight_and_holds_up_nothi
     assert pr.verdict[0] == "Complete" and len(pr.items()) == 1
 
 
+@on_sqlite_alone
 def test_a_cap_that_no_review_fits_is_not_waited_for_for_ever(store, pr):
     configure(store, max_daily_budget_usd=0.01)
     store.add(pr.opened())
@@ -133,6 +132,7 @@ def test_a_cap_that_no_review_fits_is_not_waited_for_for_ever(store, pr):
     ("cap", "waits", "is_retried"),
     [("max_daily_budget_usd", True, True), ("max_monthly_budget_usd", False, True), ("max_budget_usd", False, False)],
 )
+@on_sqlite_alone
 def test_only_a_servers_cap_is_retried_and_that_ends_the_wait(store, pr, cap, waits, is_retried):
     configure(store, **{cap: 0.01})
     store.run(store.add(pr.opened()))
@@ -143,6 +143,7 @@ def test_only_a_servers_cap_is_retried_and_that_ends_the_wait(store, pr, cap, wa
     assert (pr.verdict[0] == "Complete", waiting(store)) == (is_retried, [])
 
 
+@on_sqlite_alone
 def test_a_key_that_is_revoked_in_the_middle_of_a_review_is_retried(store, pr, claude):
     claude.script = lambda asked: Fail(401) if asked.turn == 2 else Reviewing()(asked)
     store.run(store.add(pr.opened()))

@@ -14,6 +14,7 @@ from bot.review.planning.plan import PARTS
 from bot.server import tables
 from bot.server.pages.record import record_of
 from tests.review.samples import holds
+from tests.server.conftest import on_sqlite_alone
 
 STORED = Path(__file__).with_name("stored")
 CHECKPOINTS = {
@@ -26,9 +27,7 @@ CHECKPOINTS = {
 }
 
 
-@pytest.fixture
-def database_url():
-    return ""
+pytestmark = on_sqlite_alone
 
 
 @pytest.fixture

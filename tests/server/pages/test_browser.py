@@ -11,6 +11,7 @@ from werkzeug.serving import make_server
 from tests.fakes.claude import KEY
 from tests.fakes.processes import app_environment, wait_for
 from tests.fakes.scripts import LAST_ITEM, WRONG, Pause, Reviewing
+from tests.server.conftest import on_sqlite_alone
 from tests.server.pages.conftest import PASSWORD
 from tests.server.pages.sample import seed, seed_troubles
 from tests.server.pages.test_lessons import seed_lessons
@@ -97,7 +98,7 @@ def test_filters_and_paging_work_by_keyboard(site, address, page):
     expect(page.locator("#by-repository tbody tr")).to_have_count(6)
 
 
-@pytest.mark.parametrize("database_url", [""])
+@on_sqlite_alone
 def test_search_retry_and_the_spreadsheet_work_by_keyboard(built_database, site, address, page):
     seed(site.database, 30)
     seed_troubles(site.database)

@@ -8,13 +8,11 @@ import pytest
 from bot.server.upkeep import Upkeep
 from tests.fakes.claude import Fail, Say
 from tests.fakes.scripts import BROKEN, CARD, LAST_ITEM, NOISY, ORDERS, STOCK, THE_CALLER, WRONG, Reviewing
+from tests.server.conftest import on_sqlite_alone
 from tests.server.pages.conftest import ADMIN, words
 from tests.server.pages.test_dashboard import listed
 
-
-@pytest.fixture
-def database_url():
-    return ""
+pytestmark = on_sqlite_alone
 
 
 @pytest.fixture
